@@ -1,0 +1,1 @@
+"""Time fastclust and other libraries on the same arrays and cores."""

@@ -1,0 +1,88 @@
+"""The peers' virtual environment. This file needs only the standard library."""
+
+import ast
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PEERS = Path(os.environ.get("FASTCLUST_PEERS") or ROOT / ".venv-peers").absolute()
+PYTHON = PEERS / "bin" / "python"
+INSTALLED = PEERS / "installed.txt"
+
+# The documented switches. oneDAL's and superkmeans' own kernels have none, and stay uncapped.
+AVX2_CAPS = {
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX512-CLX",
+}
+# A .pth file, so that every Python started in PEERS can see one checkout's editable install.
+FIND_BUILD = 'import os, site; (p := os.environ.get("FASTCLUST_SITE")) and site.addsitedir(p)\n'
+
+
+def enter(module: str) -> None:
+    """Replace this process by `module` running among the peers, with the same arguments."""
+    install_peers()
+    variables = {**os.environ, **peer_instruction_sets(), **fastclust_build()}
+    os.chdir(ROOT)
+    os.execve(PYTHON, [PYTHON, "-m", module, *sys.argv[1:]], variables)
+
+
+def requirements() -> list[str]:
+    """The arguments of each `pip install`: fastclust's own needs, then each rows file's."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = [shlex.join(project["dependencies"])]
+    for file in sorted(Path(__file__).with_name("rows").glob("*.py")):
+        for statement in ast.parse(file.read_bytes()).body:  # it cannot be imported yet
+            match statement:
+                case ast.Assign(targets=[ast.Name(id="REQUIREMENTS")], value=value):
+                    lines += ast.literal_eval(value)
+    return list(dict.fromkeys(lines))
+
+
+def install_peers() -> None:
+    if not INSTALLED.exists():
+        if subprocess.call([sys.executable, "-m", "venv", PEERS]):
+            sys.exit(f"Could not make {PEERS}. On Debian and Ubuntu, install python3-venv.")
+        (site_packages(PEERS) / "fastclust-build.pth").write_text(FIND_BUILD)
+        INSTALLED.touch()
+    for line in requirements():
+        if line in INSTALLED.read_text().splitlines():
+            continue
+        print(f"Installing in {PEERS}: {line}", file=sys.stderr)
+        if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", *shlex.split(line)]):
+            print("That install failed; the run goes on without it.", file=sys.stderr)
+            continue
+        with INSTALLED.open("a") as record:
+            print(line, file=record)
+
+
+def fastclust_build() -> dict[str, str]:
+    """Use kernels built in place, or else bring the editable install in .venv up to date."""
+    if any((ROOT / "fastclust" / "_kernels").glob("*.so")):
+        return {}
+    import run
+
+    run.install(extras=set())
+    return {"FASTCLUST_SITE": str(site_packages(run.VENV))}
+
+
+def peer_instruction_sets() -> dict[str, str]:
+    if os.environ.get("FASTCLUST_ISA", "").lower() == "avx2":
+        return AVX2_CAPS
+    # faiss bundles an old OpenBLAS, which takes its slowest kernels on a CPU that it does not know.
+    return {"OPENBLAS_CORETYPE": "SkylakeX"} if "avx512vl" in cpuinfo() else {}
+
+
+def cpuinfo() -> str:
+    file = Path("/proc/cpuinfo")
+    return file.read_text() if file.exists() else ""
+
+
+def site_packages(venv: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": venv}))

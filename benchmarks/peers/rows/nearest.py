@@ -1,0 +1,98 @@
+"""A1 to A4: the nearest centre. Every call returns labels."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ...datasets import workload
+from ...public import public
+from ..cases import OURS, Race
+
+REQUIREMENTS = ["scikit-learn scikit-image faiss-cpu", "scikit-learn-intelex", "superkmeans"]
+
+
+def ours(X: np.ndarray, centers: np.ndarray) -> Callable:
+    nearest = public("nearest")
+    return lambda: nearest(X, centers)[0]
+
+
+def predictor(KMeans: type, X: np.ndarray, centers: np.ndarray) -> Callable:
+    model = KMeans(len(centers), init=centers, max_iter=1).fit(np.repeat(centers, 2, axis=0))
+    model.cluster_centers_ = centers  # undo the rounding of the fit
+    return partial(model.predict, X)
+
+
+def ours_predict(X: np.ndarray, centers: np.ndarray) -> Callable:
+    return predictor(public("KMeans"), X, centers)
+
+
+def sklearn_predict(X: np.ndarray, centers: np.ndarray) -> Callable:
+    from sklearn.cluster import KMeans
+
+    return predictor(KMeans, X, centers)
+
+
+def sklearn_argmin(X: np.ndarray, centers: np.ndarray) -> Callable:
+    from sklearn.metrics import pairwise_distances_argmin_min
+
+    return lambda: pairwise_distances_argmin_min(X, centers)[0]
+
+
+def intelex(X: np.ndarray, centers: np.ndarray) -> Callable:
+    from sklearnex.cluster import KMeans
+
+    return predictor(KMeans, X, centers)
+
+
+def faiss(X: np.ndarray, centers: np.ndarray) -> Callable:
+    from faiss import knn
+
+    return lambda: knn(X, centers, 1)[1]
+
+
+def superkmeans(X: np.ndarray, centers: np.ndarray) -> Callable:
+    from superkmeans import SuperKMeans
+
+    return partial(SuperKMeans(*centers.shape).assign, X, centers)
+
+
+def assess(labels: np.ndarray, X: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, str]:
+    return np.ravel(labels), ""
+
+
+def check(
+    our_labels: np.ndarray, their_labels: np.ndarray, X: np.ndarray, centers: np.ndarray
+) -> str | None:
+    """Where labels differ, ours must be no farther in float64, and theirs a near-tie."""
+    differ = our_labels != their_labels
+    rows = X[differ].astype(np.float64)
+    our_squares = ((rows - centers[our_labels[differ]]) ** 2).sum(axis=1)
+    their_squares = ((rows - centers[their_labels[differ]]) ** 2).sum(axis=1)
+    if wrong := np.sum(our_squares > their_squares * (1 + 1e-12)):
+        return f"{wrong} of our labels are farther"
+    if wrong := np.sum(their_squares - our_squares > 1e-4 * (rows**2).sum(axis=1)):
+        return f"{wrong} labels differ by more than a near-tie"
+    return None
+
+
+def one_row() -> tuple[np.ndarray, np.ndarray]:
+    X, centers = workload("50kx16 k32")
+    return X[:1], centers
+
+
+PEERS = {"sklearn": sklearn_predict, "intelex": intelex, "faiss": faiss}
+BATCH = {OURS: ours, **PEERS, "sklearn-argmin": sklearn_argmin, "superkmeans": superkmeans}
+ONE_ROW = {OURS: ours_predict, **PEERS}
+
+CASES = [
+    Race(row, name, target, partial(workload, name), BATCH, assess, check)
+    for row, name, target in [
+        ("A1", "retina k8", 5),
+        ("A1", "retina k64", 5),
+        ("A2", "1Mx16 k32", 2),
+        ("A3", "200kx128 k256", 1.1),  # by brute force; 2 once candidates are screened
+        ("A3", "fashion k256", 1.1),
+    ]
+]
+CASES.append(Race("A4", "predict 1x16 k32", 10, one_row, ONE_ROW, assess, check, "sklearn"))

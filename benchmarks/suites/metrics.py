@@ -1,0 +1,18 @@
+"""The exact silhouette."""
+
+from ..datasets import workload
+from ..public import public
+from ..quality import assign
+
+
+class Silhouette:
+    def setup(self) -> None:
+        self.score = public("silhouette_score", "fastclust.metrics")
+        self.X, centers = workload("50kx16 k32")
+        self.labels = assign(self.X, centers)[0]
+
+    def time_score(self) -> None:
+        self.score(self.X, self.labels)
+
+    def peakmem_score(self) -> None:
+        self.score(self.X, self.labels)
