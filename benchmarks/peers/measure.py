@@ -18,6 +18,7 @@ def best_time(call: Callable, budget: float = 0.3) -> tuple[float, Any]:
 
     The first call warms up, and stands alone if it takes over five budgets. Otherwise calls
     repeat until the budget is spent and the best counts. Short calls are timed in 5 ms loops.
+    Keep the budget over 0.12 s: after a fork, OpenBLAS spins that long and slows scikit-learn.
     """
     began = perf_counter()
     result = call()

@@ -87,7 +87,7 @@ def parse_slice(text: str) -> slice:
 
 
 def main() -> int:
-    parser = make_parser("python -m benchmarks.sweep", __doc__, budget=0.04)
+    parser = make_parser("python -m benchmarks.sweep", __doc__, budget=0.15)
     add = parser.add_argument
     add("shapes", nargs="*", type=parse_shape, metavar="ROWSxFEATURESxCLUSTERS", help="own shapes")
     add("--slice", type=parse_slice, default="1/1", metavar="I/N", help="every Nth case, from I")

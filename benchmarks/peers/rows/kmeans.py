@@ -61,8 +61,8 @@ def from_start(
     return fitter(name, X, start, init=start, n_init=1, max_iter=iterations, tol=0, **options)
 
 
-def by_default(name: str, X: np.ndarray, start: np.ndarray) -> Callable:
-    return fitter(name, X, start, random_state=0)
+def by_default(name: str, X: np.ndarray, start: np.ndarray, **options: Any) -> Callable:
+    return fitter(name, X, start, random_state=0, **options)
 
 
 def faiss(X: np.ndarray, start: np.ndarray, iterations: int = ITERATIONS) -> Callable:
@@ -139,6 +139,8 @@ MANY_CLUSTERS = {
 MINI_BATCH = {
     OURS: partial(by_default, "fastclust.MiniBatchKMeans"),
     "sklearn": partial(by_default, "sklearn.cluster.MiniBatchKMeans"),
+    # Drawing a batch costs it a pass over all rows, so it is faster with fewer, larger batches.
+    "sklearn-8192": partial(by_default, "sklearn.cluster.MiniBatchKMeans", batch_size=8192),
 }
 
 
