@@ -1,0 +1,67 @@
+cmake_minimum_required(VERSION 3.20)
+project(fastclust LANGUAGES CXX)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  set(default_isas baseline avx2 avx512)
+else()
+  set(default_isas baseline)
+endif()
+set(FASTCLUST_ISAS "${default_isas}" CACHE STRING "Instruction sets to compile the kernels for")
+option(FASTCLUST_OPENMP "Use OpenMP where the compiler has it" ON)
+if(FASTCLUST_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+
+# cpu.pyx tests for exactly these features.
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+# For tests only: AVX-512's vector width and tile sizes in instructions that any CPU has.
+set(flags_wide -DFASTCLUST_VECTOR_BYTES=64)
+
+set(kernel_dir "${CMAKE_CURRENT_SOURCE_DIR}/fastclust/_kernels")
+file(GLOB kernels CONFIGURE_DEPENDS "${kernel_dir}/*.pyx")
+
+function(add_kernel target name destination)
+  Python_add_library(${target} MODULE WITH_SOABI "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
+  add_dependencies(${target} translate_${name})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${destination}"
+    CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_include_directories(${target} PRIVATE "${kernel_dir}")
+  target_compile_definitions(${target} PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
+  # Multiply-adds are fused only where a kernel asks, so inlining cannot change a result.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})
+  target_link_libraries(${target} PRIVATE Python::NumPy)
+  if(FASTCLUST_OPENMP AND OpenMP_CXX_FOUND)
+    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+  install(TARGETS ${target} LIBRARY DESTINATION ${destination})
+endfunction()
+
+foreach(kernel IN LISTS kernels)
+  get_filename_component(name "${kernel}" NAME_WE)
+  set(translated "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
+  add_custom_command(
+    OUTPUT "${translated}"
+    COMMAND Python::Interpreter -m cython --cplus -3 --depfile
+            -X boundscheck=False,wraparound=False,cdivision=True,binding=False,auto_pickle=False
+            -I "${CMAKE_CURRENT_SOURCE_DIR}" "${kernel}" -o "${translated}"
+    DEPENDS "${kernel}"
+    DEPFILE "${translated}.dep"
+    VERBATIM)
+  add_custom_target(translate_${name} DEPENDS "${translated}")
+  if(name STREQUAL "cpu")
+    add_kernel(cpu cpu fastclust/_kernels)
+  else()
+    foreach(isa IN LISTS FASTCLUST_ISAS)
+      add_kernel(${name}_${isa} ${name} fastclust/_kernels/${isa} ${flags_${isa}})
+    endforeach()
+  endif()
+endforeach()
+
+file(TOUCH "${CMAKE_CURRENT_BINARY_DIR}/__init__.py")
+foreach(isa IN LISTS FASTCLUST_ISAS)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/__init__.py" DESTINATION fastclust/_kernels/${isa})
+endforeach()

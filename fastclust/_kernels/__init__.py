@@ -1,0 +1,48 @@
+"""Compiled kernels. ``_kernels.NAME`` is NAME.pyx, built for the instruction set in use."""
+
+import importlib
+import importlib.util
+import os
+from typing import Any
+
+_cpu = importlib.import_module(f"{__name__}.cpu")
+_loaded: set[str] = set()
+
+has_openmp: bool = _cpu.has_openmp
+openmp_threads = _cpu.openmp_threads
+
+
+def available_isas() -> list[str]:
+    """Return the instruction sets that are both built and supported here, best first."""
+    return [isa for isa in _cpu.supported_isas() if importlib.util.find_spec(f"{__name__}.{isa}")]
+
+
+def current_isa() -> str:
+    """Return the instruction set in use."""
+    return _isa
+
+
+def use_isa(isa: str) -> None:
+    """Take kernels from the build for ``isa`` from now on."""
+    global _isa
+    if isa not in available_isas():
+        raise ValueError(
+            f"The instruction set {isa!r} is not available on this machine. "
+            f"Set FASTCLUST_ISA to one of {available_isas()}, or unset it."
+        )
+    _isa = isa
+    while _loaded:
+        del globals()[_loaded.pop()]
+
+
+def __getattr__(name: str) -> Any:
+    build = f"{__name__}.{_isa}.{name}"
+    if name.startswith("_") or importlib.util.find_spec(build) is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = module = importlib.import_module(build)
+    _loaded.add(name)
+    return module
+
+
+_isa = ""
+use_isa(os.environ.get("FASTCLUST_ISA", "").lower() or available_isas()[0])

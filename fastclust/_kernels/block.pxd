@@ -1,0 +1,135 @@
+"""A block of rows in one thread's hands."""
+
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdint cimport int32_t
+
+from .centers cimport Centers
+from .exact cimport (
+    gap_stretch, gappy_squared_distance, inverse_length, squared_distance, squared_length,
+)
+from .source cimport Source
+from .vec cimport VECTOR_BYTES, real
+
+cdef cppclass Block[T]:
+    const Source* source
+    Centers[T]* centers
+    void* job  # the running kernel's own arguments
+    void* scratch  # the running kernel's own memory for this thread
+    Py_ssize_t capacity  # a whole number of tiles
+    Py_ssize_t n_unusable  # rows met so far that have no finite distance
+
+    # Set by fetch_rows.
+    Py_ssize_t count
+    const T** rows
+    double* scales  # cosine: 1 / |observed part of the row|; else NULL
+    T* buffer
+    double* observed  # cosine with gaps: room for the observed part of a row and of a centre
+
+    # Set by score_rows. A tile is two vectors of rows, one row to a lane.
+    T* panel  # [tile][feature][lane]
+    T* norms  # |row - origin|^2 if the centres are expanded; with gaps, features / observed ones
+    T* scores  # [tile][centre][lane]; see score_of
+    Py_ssize_t tile_scores  # from one tile's scores to the next's
+
+    # Set by rank_centers.
+    int32_t* labels
+    T* best  # the two lowest scores
+    T* second
+
+
+cdef inline Py_ssize_t lanes(Block[real]* _block) noexcept nogil:
+    return VECTOR_BYTES // sizeof(real)
+
+
+cdef inline Py_ssize_t tile_rows(Block[real]* _block) noexcept nogil:
+    return 2 * VECTOR_BYTES // sizeof(real)
+
+
+cdef inline Py_ssize_t count_tiles(Block[real]* block) noexcept nogil:
+    return <size_t>(block.count + tile_rows(block) - 1) // <size_t>tile_rows(block)
+
+
+cdef inline real* score_of(Block[real]* block, size_t i, Py_ssize_t c) noexcept nogil:
+    """Locate the score of row i against centre c. The next centre's is tile_rows further on."""
+    cdef size_t tile = tile_rows(block)
+    return block.scores + i // tile * block.tile_scores + c * tile + i % tile
+
+
+cdef inline const double* observed_part(
+    Block[real]* block, const real* row, const double* center
+) noexcept nogil:
+    """Copy the centre, or the row itself for NULL, with zeros where the row has gaps."""
+    cdef Py_ssize_t j, d = block.source.n_features
+    cdef double* part = block.observed + d if center else block.observed
+    for j in range(d):
+        part[j] = 0 if row[j] != row[j] else center[j] if center else row[j]
+    return part
+
+
+cdef inline void scale_rows(Block[real]* block) noexcept nogil:
+    cdef Py_ssize_t i, d = block.source.n_features
+    for i in range(block.count):
+        if block.source.has_gaps:
+            block.scales[i] = inverse_length(observed_part(block, block.rows[i], NULL), d)
+        else:
+            block.scales[i] = inverse_length(block.rows[i], d)
+
+
+cdef inline void fetch_rows(
+    Block[real]* block, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count
+) noexcept nogil:
+    """Get `count` rows, at least one: those in `ids` (with start 0), or those from `start` on."""
+    block.count = count
+    block.source.fetch(block.source, start, ids, count, <const void**>block.rows, block.buffer)
+    if block.scales:
+        scale_rows(block)
+
+
+cdef inline double gappy_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
+    cdef Centers[real]* centers = block.centers
+    cdef Py_ssize_t j, d = centers.n_features
+    cdef const real* row = block.rows[i]
+    cdef double* center
+    cdef double scale
+    if centers.precise == NULL:
+        return gappy_squared_distance(row, centers.values + c * d, d)
+    if not centers.is_angular:
+        return gappy_squared_distance(row, centers.precise + c * d, d)
+    if not (gap_stretch(row, d) < INFINITY and block.scales[i] < INFINITY):
+        return NAN
+    center = <double*>observed_part(block, row, centers.precise + c * d)
+    if gap_stretch(row, d) > 1:
+        scale = inverse_length(center, d)
+        for j in range(d):
+            center[j] *= scale
+    else:  # a whole row gets the bits that it gets among whole rows
+        scale = 1 - centers.bias[c]
+    if scale == 0 or block.scales[i] == 0:
+        return 2
+    return squared_distance(observed_part(block, row, NULL), block.scales[i], center, d)
+
+
+cdef inline double exact_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
+    """Return the squared distance in float64. Under cosine it is that of the unit vectors."""
+    cdef Centers[real]* centers = block.centers
+    cdef Py_ssize_t d = centers.n_features
+    cdef double scale = 1
+    if block.source.has_gaps:
+        return gappy_score(block, i, c)
+    if centers.precise == NULL:
+        return squared_distance(block.rows[i], 1, centers.values + c * d, d)
+    if block.scales:
+        scale = block.scales[i]
+        if scale == 0 or (centers.bias[c] and scale < INFINITY):
+            return 2
+    return squared_distance(block.rows[i], scale, centers.precise + c * d, d)
+
+
+cdef inline double row_size(Block[real]* block, Py_ssize_t i) noexcept nogil:
+    """Return the length that row i adds to a sum."""
+    cdef Py_ssize_t d = block.source.n_features
+    if block.scales:
+        return 1
+    if block.source.has_gaps:
+        return sqrt(squared_length(observed_part(block, block.rows[i], NULL), d))
+    return sqrt(squared_length(block.rows[i], d))

@@ -1,0 +1,169 @@
+"""Centres prepared for scoring, with the bound on the error of a score.
+
+A score is a squared distance in the rows' own precision. It differs from the exact one by at most
+relative_error * score + floor_error + norm_error * |row - origin|^2.
+"""
+
+cimport numpy as cnp
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON, FLT_MAX, FLT_MIN
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memset
+
+from .arrays cimport bind, reserve, round_up
+from .exact cimport add_scaled, inverse_length, squared_distance, squared_length
+from .source cimport Source
+from .vec cimport real
+
+cdef enum:
+    MAX_CENTERS = 1 << 24  # labels travel in float32 lanes
+    SPARE_CENTERS = 8  # scoring works on whole groups of centres, and may run past the last
+
+cdef cppclass Centers[T]:
+    Py_ssize_t count
+    Py_ssize_t n_features
+    const T* values  # the centres, rounded to T if `precise` is set
+    const double* precise  # NULL where `values` is exact
+    const T* bias  # cosine: 1 for a zero centre, which has to score 2 against a unit row
+    double rounding  # bounds the squared distance that rounding moves a centre and a row
+    bint is_large  # enough features and centres for the expanded form to pay
+    bint is_expanded  # scores are |x|^2 - 2 x.c + |c|^2 about `origin`, not direct differences
+    bint is_angular  # cosine with gaps: scores are 2 - 2 cos over the observed features
+
+    # Set by pack_centers.
+    T* origin
+    T* packed  # `stride` apart: -2 (c - origin) if expanded, else c
+    Py_ssize_t stride
+    T* offsets  # the part of the score that depends on the centre alone
+    T relative_error
+    T floor_error
+    T norm_error
+
+
+cdef inline double roundoff(const real* _type) noexcept nogil:
+    return (FLT_EPSILON if real is float else DBL_EPSILON) / 2
+
+
+cdef inline real smallest_normal(const real* _type) noexcept nogil:
+    return FLT_MIN if real is float else DBL_MIN
+
+
+cdef inline real largest_finite(const real* _type) noexcept nogil:
+    return FLT_MAX if real is float else DBL_MAX
+
+
+cdef inline int open_centers(
+    Centers[real]* centers, const Source* source, object array, list owner
+) except -1:
+    """Read a C-contiguous array of centres, of type float64 or the rows' own."""
+    cdef Py_ssize_t c, j, k = len(array), d = source.n_features
+    cdef real* values = NULL
+    cdef real* bias
+    cdef double* precise = NULL
+    cdef double* unit
+    cdef double scale
+    if not 0 < k <= MAX_CENTERS:
+        raise ValueError(f"The number of centres must be from 1 to {MAX_CENTERS:d}, not {k}.")
+    centers.count, centers.n_features, centers.rounding = k, d, 0
+    centers.bias = NULL
+    centers.precise = NULL
+    centers.is_large = d > 8 and d * (k - 8) > 128
+    centers.is_expanded = centers.is_large and not source.has_gaps
+    centers.is_angular = source.is_unit and source.has_gaps
+    if cnp.PyArray_ITEMSIZE(array) == sizeof(real) and not source.is_unit:
+        bind(&values, array, k * d)
+        centers.values = values
+        return 0
+
+    array = cnp.PyArray_FROM_OTF(array, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+    owner.append(array)
+    bind(&precise, array, k * d)
+    if source.is_unit:
+        unit = <double*>reserve(owner, k * d * sizeof(double))
+        centers.bias = bias = <real*>reserve(owner, k * sizeof(real))
+        for c in range(k):
+            scale = inverse_length(precise + c * d, d)
+            bias[c] = scale == 0
+            for j in range(d):
+                unit[c * d + j] = precise[c * d + j] * scale
+        precise = unit
+    centers.values = values = <real*>reserve(owner, k * d * sizeof(real))
+    for j in range(k * d):
+        values[j] = <real>precise[j]
+    if source.is_unit:
+        centers.rounding = (4 * roundoff(values)) ** 2
+    else:
+        for c in range(k):
+            centers.rounding = max(
+                centers.rounding, squared_distance(values + c * d, 1, precise + c * d, d)
+            )
+    centers.precise = precise if centers.rounding > 0 else NULL
+    return 0
+
+
+cdef inline void find_origin(Centers[real]* centers, double* sums, double* spreads) noexcept nogil:
+    """Take the centres' mean, less outliers: rows far from the origin get loose error bounds."""
+    cdef Py_ssize_t c, j, _round, kept, k = centers.count, d = centers.n_features
+    cdef double limit = INFINITY, spread, widest
+    memset(spreads, 0, k * sizeof(double))
+    for _round in range(4):
+        memset(sums, 0, d * sizeof(double))
+        kept = 0
+        for c in range(k):
+            if spreads[c] <= limit:
+                add_scaled(sums, centers.values + c * d, 1, d)
+                kept += 1
+        for j in range(d):
+            centers.origin[j] = <real>(sums[j] / kept)
+        spread = widest = 0
+        for c in range(k):
+            if spreads[c] <= limit:
+                spreads[c] = squared_distance(centers.values + c * d, 1, centers.origin, d)
+                spread += spreads[c]
+                widest = max(widest, spreads[c])
+        limit = 6 * spread / kept
+        if not widest > limit:
+            return
+
+
+cdef inline int pack_centers(Centers[real]* centers, list owner) except -1:
+    """Lay the centres out for scoring, and bound the error of their scores."""
+    cdef Py_ssize_t c, j, k = centers.count, d = centers.n_features, room = k + SPARE_CENTERS
+    # Rows a multiple of 1 KiB apart would compete for a few cache sets.
+    cdef Py_ssize_t stride = d + 16 if d % 128 == 0 else d
+    cdef Py_ssize_t origin_size = round_up(d, 16), size = origin_size + room * (stride + 1)
+    cdef real* origin = <real*>reserve(owner, size * sizeof(real))
+    cdef real* packed
+    cdef real factor = -2 if centers.is_expanded else 1
+    cdef double* scratch
+    cdef double u = roundoff(origin), length
+    memset(origin, 0, size * sizeof(real))
+    centers.origin, centers.packed, centers.stride = origin, origin + origin_size, stride
+    centers.offsets = centers.packed + room * stride
+
+    # With unit roundoff u, a sum of d products errs by at most (d + 1) u times the sum of their
+    # sizes. About the origin 2 |x| |c| <= 3 |x|^2 + score, which leaves the centre out of the
+    # bound. Moving a centre by r changes a score by at most 16 u score + r^2 (1 + 1 / (16 u)).
+    # The constants cover the remaining roundings, and the exact distance's own.
+    centers.relative_error = <real>((2 * d + 96) * u)
+    centers.norm_error = <real>((4.2 * d + 64) * u) if centers.is_expanded else 0
+    centers.floor_error = <real>(centers.rounding / (8 * u) + (4 * d + 8) * smallest_normal(origin))
+    if centers.is_angular:
+        centers.floor_error = <real>((4 * d + 64) * u)
+        for j in range(k * d):
+            if 0 < fabs(centers.precise[j]) < 1e-15:  # its square could vanish
+                centers.floor_error = INFINITY
+    if d * u > 0.01:  # second-order terms count here, so every row is settled exactly
+        centers.floor_error = INFINITY
+
+    if centers.is_expanded:
+        scratch = <double*>reserve(owner, (d + k) * sizeof(double))
+        find_origin(centers, scratch, scratch + d)
+    for c in range(k):
+        packed = centers.packed + c * stride
+        for j in range(d):
+            packed[j] = factor * (centers.values[c * d + j] - origin[j])
+        length = squared_length(packed, d) / 4 if centers.is_expanded else 0
+        if not length < largest_finite(origin) / 16:
+            centers.floor_error = INFINITY
+        centers.offsets[c] = <real>length + (centers.bias[c] if centers.bias else 0)
+    return 0

@@ -1,0 +1,40 @@
+"""What this CPU and this build can do. The one module that is compiled only once."""
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__)
+    #define CPU_HAS(feature) __builtin_cpu_supports(feature)
+    #else
+    #define CPU_HAS(feature) 0
+    #endif
+    #ifdef _OPENMP
+    #include <omp.h>
+    #define HAS_OPENMP 1
+    #else
+    #define HAS_OPENMP 0
+    #define omp_get_max_threads() 1
+    #endif
+    """
+    # The builtin also checks that the operating system saves the wider registers.
+    const bint AVX2 '(CPU_HAS("avx2") && CPU_HAS("fma"))'
+    const bint AVX512_CORE '(CPU_HAS("avx512f") && CPU_HAS("avx512vl"))'
+    const bint AVX512_TYPES '(CPU_HAS("avx512bw") && CPU_HAS("avx512dq"))'
+    const bint HAS_OPENMP
+    int omp_get_max_threads()
+
+has_openmp = HAS_OPENMP
+
+
+def supported_isas():
+    """Return the instruction sets that this CPU runs, best first."""
+    isas = ["baseline", "wide"]
+    if AVX2:
+        isas.insert(0, "avx2")
+        if AVX512_CORE and AVX512_TYPES:
+            isas.insert(0, "avx512")
+    return isas
+
+
+def openmp_threads():
+    """Return OpenMP's thread count, which follows affinity, OMP_NUM_THREADS and threadpoolctl."""
+    return omp_get_max_threads()

@@ -1,0 +1,25 @@
+"""How kernels see input rows, whatever their storage. reader.pyx implements it."""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+
+cdef enum:
+    ROW_PADDING = 16  # a fetched row may be read up to the next multiple of this many bytes
+
+cdef struct Source:
+    Py_ssize_t n_rows
+    Py_ssize_t n_features
+    bint is_double  # the type that rows are delivered and computed in
+    bint is_unit  # rows count by direction alone: the cosine metric
+    bint has_gaps  # NaN means missing. If unset, a NaN makes its row unusable
+    # Sets out[i] to row ids[i], or to row start + i if ids is NULL. Rows stay where they are if
+    # they can; the others are converted into buffer, which has room for all and the padding.
+    void (*fetch)(
+        const Source* source, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count,
+        const void** out, void* buffer,
+    ) noexcept nogil
+    const void* storage
+
+
+cdef inline const Source* open_source(object rows) except NULL:
+    """Return the source behind a fastclust._core.rows.Rows, valid as long as that lives."""
+    return <const Source*>PyCapsule_GetPointer(rows.reader.capsule, NULL)

@@ -1,0 +1,41 @@
+"""The layout of partial sums: one float64 line per cluster, which add up across any split of rows.
+
+A line holds the fields below, then the weighted sum of each feature. With gaps, the weight behind
+each feature follows.
+"""
+
+from libc.math cimport sqrt
+
+from .block cimport Block
+from .exact cimport add_observed, add_scaled, gap_stretch
+from .source cimport Source
+from .vec cimport real
+
+cdef enum:
+    WEIGHT = 0
+    COUNT = 1  # rows of positive weight
+    REMOVED_WEIGHT = 2  # these two tell when subtraction has cost the line too many bits
+    REMOVED_SIZE = 3
+    N_FIELDS = 4
+
+
+cdef inline Py_ssize_t line_width(const Source* source) noexcept nogil:
+    return N_FIELDS + source.n_features * (2 if source.has_gaps else 1)
+
+
+cdef inline void add_row(
+    Block[real]* block, Py_ssize_t i, double weight, double* line
+) noexcept nogil:
+    """Add row i of the block to a line. Under cosine, rows count at unit length."""
+    cdef Py_ssize_t d = block.source.n_features
+    cdef const real* row = block.rows[i]
+    cdef double factor = weight * block.scales[i] if block.scales else weight
+    cdef double* sums = line + N_FIELDS
+    line[WEIGHT] += weight
+    line[COUNT] += 1 if weight > 0 else -1
+    if not block.source.has_gaps:
+        add_scaled(sums, row, factor, d)
+        return
+    if block.scales:
+        factor /= sqrt(gap_stretch(row, d))
+    add_observed(sums, row, factor, weight, d)

@@ -1,0 +1,55 @@
+"""Vector primitives, and the types that let one source serve every width and precision."""
+
+from libc.stdint cimport int32_t
+
+ctypedef fused real:
+    float
+    double
+
+cdef extern from "vec.hpp" nogil:
+    enum:
+        VECTOR_BYTES
+
+    cppclass Vec[T]:
+        Vec operator+(Vec)
+        Vec operator-(Vec)
+        Vec operator*(Vec)
+        Vec operator/(Vec)
+
+    cppclass Mask[T]:
+        Mask operator&(Mask)
+        Mask operator|(Mask)
+        Mask operator~()
+
+    Vec[T] load[T](const T* p)
+    Vec[T] splat[T](T x)
+    void store[T](T* p, Vec[T] a)
+    Vec[double] widen[T](const T* p)  # as many values as a Vec[double] holds
+    void store_integers[T](int32_t* p, Vec[T] a)
+    # out[j] gets column + j of one row a lane, for the columns in 16 bytes.
+    void load_columns[T](const T** rows, Py_ssize_t column, Vec[T]* out)
+
+    Vec[T] muladd[T](Vec[T] a, Vec[T] b, Vec[T] c)  # a * b + c
+    Vec[T] root[T](Vec[T] a)
+    Vec[T] minimum[T](Vec[T] a, Vec[T] b)  # b, if either is NaN
+    Vec[T] maximum[T](Vec[T] a, Vec[T] b)
+    T total[T](Vec[T] a)
+
+    Mask[T] less[T](Vec[T] a, Vec[T] b)
+    Mask[T] is_number[T](Vec[T] a)
+    Vec[T] where[T](Mask[T] m, Vec[T] a, Vec[T] b)
+    unsigned lane_bits[T](Mask[T] m)
+
+    # Faster forms that may misorder two negative values, and sort NaN first or last.
+    Mask[T] less_positive[T](Vec[T] a, Vec[T] b)
+    Vec[T] minimum_positive[T](Vec[T] a, Vec[T] b)
+    Vec[T] maximum_positive[T](Vec[T] a, Vec[T] b)
+
+    int lowest_bit "__builtin_ctzll"(unsigned long long bits)
+    void prefetch "__builtin_prefetch"(const void* p)
+
+    # A fused argument of these types makes its sizeof a compile-time loop bound.
+    ctypedef struct Four "Literal<4>":
+        pass
+    ctypedef struct Most "Literal<(REGISTERS == 32 ? 8 : 6)>":  # pairs of sums held in registers
+        pass
