@@ -1,0 +1,1 @@
+"""The engine's Python side. It imports NumPy alone, so that it starts fast."""

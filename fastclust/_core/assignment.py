@@ -1,0 +1,105 @@
+"""Rows with their labels and partial sums, kept in step as the centres move."""
+
+import numpy as np
+
+from .. import _kernels
+from .nearest import row_costs, total_cost
+from .rows import Rows
+from .sums import cluster_counts, sum_by_label
+
+_SAME_DIRECTION = 64  # in squared epsilons: a cosine distance below this is rounding
+
+
+class Assignment:
+    """The state of a batch method on one set of rows. With `prune`, bounds skip settled rows."""
+
+    def __init__(self, rows: Rows, weights: np.ndarray | None, prune: bool, n_threads: int) -> None:
+        self.rows, self.weights, self.n_threads = rows, weights, n_threads
+        self.labels = np.empty(rows.n_rows, np.int32)
+        self.sums = np.empty((0, 0))
+        self.n_distances = 0
+        self._moves = np.empty(rows.n_rows, np.int32), np.empty(-(-rows.n_rows // 64), np.uint64)
+        self._keys = np.empty(rows.n_rows, rows.dtype) if prune else None
+        self._spent = np.empty(0)
+
+    def start(self, centers: np.ndarray) -> None:
+        """Label every row afresh."""
+        self._reassign(centers, None, None)
+        self.rebuild_sums(len(centers))
+
+    def follow(self, centers: np.ndarray, drift: np.ndarray | None) -> int:
+        """Update after each centre moved by at most `drift`. Return the number of changed rows."""
+        n_changed = self._reassign(centers, drift, self._moves)
+        if n_changed:
+            _kernels.accumulate.add_rows(
+                self.rows, self.labels, self.weights, self.sums, self._moves, n_changed,
+                self.n_threads,
+            )  # fmt: skip
+        return n_changed
+
+    def _reassign(self, centers: np.ndarray, drift: np.ndarray | None, moves: tuple | None) -> int:
+        bounds = None
+        if self._keys is not None:
+            if drift is None:
+                self._spent = np.zeros(len(centers) + 1, self.rows.dtype)
+            else:
+                _kernels.reassign.spend(self._spent, drift)
+            bounds = self._keys, self._spent, drift is None
+        n_changed, n_measured = _kernels.reassign.reassign(
+            self.rows, centers, self.labels, moves, bounds, self.n_threads
+        )
+        self.n_distances += n_measured * len(centers)
+        return n_changed
+
+    def rebuild_sums(self, n_clusters: int) -> None:
+        self.sums = sum_by_label(self.rows, self.labels, self.weights, n_clusters, self.n_threads)
+
+    def count_empty(self) -> int:
+        """Return the number of empty clusters, after renewing sums that subtraction has worn."""
+        n_empty, is_worn = _kernels.means.inspect(self.sums, self.rows.n_features)
+        if is_worn:
+            self.rebuild_sums(len(self.sums))
+        return n_empty
+
+    def inertia(self, centers: np.ndarray) -> float:
+        return total_cost(self.rows, centers, self.labels, self.weights, self.n_threads)
+
+    def fill_empty(self, centers: np.ndarray) -> np.ndarray:
+        """Give each empty cluster the farthest row that can be spared. Return those filled.
+
+        A row's copies go with it, so that repeats and weights act alike.
+        """
+        costs = row_costs(self.rows, centers, self.labels, self.weights, self.n_threads)
+        floor = _SAME_DIRECTION * np.finfo(self.rows.dtype).eps ** 2 if self.rows.is_unit else 0
+        queue = np.flatnonzero(costs > floor)
+        queue = queue[np.argsort(-costs[queue], kind="stable")]
+        rising = -costs[queue]
+        counts = cluster_counts(self.sums).copy()
+        empty, n_filled, place = np.flatnonzero(counts == 0), 0, 0
+        while n_filled < len(empty) and place < len(queue):
+            tied = queue[place : np.searchsorted(rising, rising[place], "right")]
+            is_copy = self._equal_to_first(tied)
+            copies, donor = tied[is_copy], self.labels[tied[0]]
+            if len(copies) < counts[donor] and self._can_be_center(tied[0]):
+                counts[donor] -= len(copies)
+                self.labels[copies] = empty[n_filled]
+                if self._keys is not None:
+                    self._keys[copies] = -np.inf
+                n_filled += 1
+            tied[len(copies) :] = tied[~is_copy]
+            place += len(copies)
+        if n_filled:
+            self.rebuild_sums(len(centers))
+        return empty[:n_filled]
+
+    def _equal_to_first(self, ids: np.ndarray) -> np.ndarray:
+        first = self.rows.take(ids[:1])
+        return np.concatenate(
+            [
+                ((values == first) | (np.isnan(values) & np.isnan(first))).all(axis=1)
+                for _, values in self.rows.chunks(ids)
+            ]
+        )
+
+    def _can_be_center(self, row: int) -> bool:
+        return not self.rows.is_unit or bool(np.nan_to_num(self.rows.take([row])).any())

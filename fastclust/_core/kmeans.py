@@ -1,0 +1,126 @@
+"""A whole k-means fit, without scikit-learn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .assignment import Assignment
+from .breathing import breathe
+from .checks import as_generator, check_choice, check_integer, check_number, check_weights
+from .distinct import Condensed, condense
+from .lloyd import can_prune, iterate, leave_none_empty, pruning_pays
+from .progress import steps
+from .rows import Rows, as_centers
+from .seeding import kmeans_plusplus, random_rows, unit_length
+from .sums import mean_variance
+from .threads import resolve_threads
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from .checks import RandomState
+
+ALGORITHMS = ("auto", "lloyd", "hamerly", "elkan")
+
+
+class KMeansFit(NamedTuple):
+    centers: np.ndarray
+    labels: np.ndarray
+    inertia: float
+    n_iter: int
+    n_empty: int  # nonzero only if there are fewer distinct rows than clusters
+    n_distances: int  # between rows and centres, in the final run of Lloyd
+
+
+def fit_kmeans(
+    rows: Rows,
+    n_clusters: int,
+    *,
+    sample_weight: ArrayLike | None = None,
+    init: str | ArrayLike | Callable[[np.random.Generator], ArrayLike] = "k-means++",
+    n_init: int | str = "auto",
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    algorithm: str = "auto",
+    refine: bool | str = "auto",
+    random_state: RandomState = None,
+    n_threads: int | None = None,
+    verbose: int = 0,
+) -> KMeansFit:
+    """Cluster `rows`. The options are those of `fastclust.KMeans`."""
+    check_n_clusters(n_clusters, rows.n_rows)
+    check_integer("max_iter", max_iter)
+    check_number("tol", tol)
+    check_choice("algorithm", algorithm, ALGORITHMS)
+    if check_choice("refine", refine, ("auto", True, False)) == "auto":
+        refine = isinstance(init, str)
+    is_drawn = isinstance(init, str) or callable(init)
+    n_runs = _count_runs(n_init, init, bool(refine))
+    n_threads = resolve_threads(n_threads)
+    table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
+    rows, weights, mean = table.rows, table.weights, table.mean
+    tolerance = tol and tol * mean_variance(rows, weights, mean, n_threads)
+    prune = pruning_pays(rows, n_clusters) if algorithm == "auto" else algorithm != "lloyd"
+    rng: Any = as_generator(random_state) if is_drawn or refine else None
+
+    def run() -> KMeansFit:
+        centers = initial_centers(init, table, n_clusters, rng, n_threads)
+        if refine:
+            centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads)
+        assignment = Assignment(rows, weights, prune and can_prune(rows), n_threads)
+        centers, n_iter = iterate(
+            assignment, centers, steps(max_iter, "k-means", verbose), tolerance
+        )
+        centers = leave_none_empty(assignment, centers)
+        return KMeansFit(
+            centers, assignment.labels, assignment.inertia(centers), n_iter,
+            assignment.count_empty(), assignment.n_distances,
+        )  # fmt: skip
+
+    best = run()
+    for _ in range(n_runs - 1):
+        fit = run()
+        if fit.inertia < best.inertia * (1 - 1e-12):  # rounding alone must not pick the winner
+            best = fit
+    return best._replace(labels=table.expand_labels(best.labels, n_threads))
+
+
+def check_n_clusters(n_clusters: Any, n_rows: int) -> None:
+    if check_integer("n_clusters", n_clusters) > n_rows:
+        raise ValueError(
+            f"n_samples={n_rows} should be >= n_clusters={n_clusters}. "
+            "Ask for fewer clusters, or give more rows."
+        )
+
+
+def initial_centers(
+    init: Any, table: Condensed, n_clusters: int, rng: np.random.Generator, n_threads: int
+) -> np.ndarray:
+    """Return a fresh array of centres in the rows' type, as the option `init` asks."""
+    rows = table.rows
+    if isinstance(init, str):
+        if check_choice("init", init, ("k-means++", "random")) == "random":
+            return random_rows(rows, table.weights, n_clusters, table.mean, rng)
+        return kmeans_plusplus(rows, table.weights, n_clusters, table.mean, rng, n_threads)
+    centers = as_centers(init(rng) if callable(init) else init, rows.n_features, "init")
+    if len(centers) != n_clusters:
+        raise ValueError(
+            f"init has {len(centers)} centres, but n_clusters={n_clusters}. Make them agree."
+        )
+    if rows.is_unit:
+        centers = unit_length(centers)
+    if centers.itemsize > rows.dtype.itemsize:
+        centers = centers.clip(np.finfo(rows.dtype).min, np.finfo(rows.dtype).max)
+    return centers.astype(rows.dtype)
+
+
+def _count_runs(n_init: Any, init: Any, refine: bool) -> int:
+    is_named = isinstance(init, str)
+    if isinstance(n_init, str):
+        check_choice("n_init", n_init, ("auto",))
+        n_init = 1 if refine or (is_named and init == "k-means++") else 10
+    check_integer("n_init", n_init)
+    return n_init if is_named or callable(init) or refine else 1

@@ -1,0 +1,138 @@
+"""Input rows as the kernels see them."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .. import _kernels
+from .checks import check_choice
+from .inputs import as_table, frame_values, is_frame, is_sparse
+
+METRICS = ("euclidean", "cosine")
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_CHUNK_VALUES = 1 << 20
+
+
+class Rows:
+    """A table in any storage, which kernels read block by block in the type `dtype`.
+
+    NaN is an error for the kernels until `has_gaps` is set, so whole data never pays for gaps.
+    """
+
+    __slots__ = ("columns", "data", "dtype", "is_unit", "n_features", "n_rows", "reader")
+
+    def __init__(
+        self, data: np.ndarray | list[np.ndarray], is_unit: bool = False, columns: Any = None
+    ) -> None:
+        if isinstance(data, list):
+            self.n_rows, self.n_features = len(data[0]), len(data)
+            is_double = any(_needs_double(column.dtype) for column in data)
+        else:
+            self.n_rows, self.n_features = data.shape
+            is_double = _needs_double(data.dtype)
+        self.data, self.is_unit, self.columns = data, is_unit, columns
+        self.dtype = _FLOAT64 if is_double else _FLOAT32
+        self.reader = _kernels.reader.Reader(data, self.n_rows, self.n_features, is_double, is_unit)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.reader.has_gaps
+
+    @has_gaps.setter
+    def has_gaps(self, value: bool) -> None:
+        self.reader.has_gaps = value
+
+    def take(self, ids: Any) -> np.ndarray:
+        """Return a copy of some rows in the computing type."""
+        ids = np.ascontiguousarray(ids, dtype=np.intp)
+        out = np.empty((len(ids), self.n_features), self.dtype)
+        self.reader.take(ids, out)
+        return out
+
+    def like(self, data: np.ndarray) -> "Rows":
+        """Return other rows with the same metric, columns and allowance for gaps."""
+        rows = Rows(data, self.is_unit, self.columns)
+        rows.has_gaps = self.has_gaps
+        return rows
+
+    def subset(self, ids: Any) -> "Rows":
+        """Return a copy of some rows."""
+        return self.like(self.take(ids))
+
+    def chunks(self, ids: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield (numbers, values) for all rows, or those in `ids`, some megabytes at a time."""
+        count = self.n_rows if ids is None else len(ids)
+        step = max(1, _CHUNK_VALUES // self.n_features)
+        for start in range(0, count, step):
+            stop = min(start + step, count)
+            chunk = np.arange(start, stop) if ids is None else ids[start:stop]
+            yield chunk, self.take(chunk)
+
+    def column_name(self, column: int) -> str:
+        """Return a column's name, or its number, for a message."""
+        return str(column) if self.columns is None else repr(self.columns[column])
+
+    def refuse(self, ids: np.ndarray | None = None) -> NoReturn:
+        """Say why a kernel got no finite result for these rows."""
+        for chunk, values in self.chunks(ids):
+            if np.isinf(values).any():
+                row, column = np.argwhere(np.isinf(values))[0]
+                raise ValueError(
+                    f"X contains infinity in row {chunk[row]}, column {self.column_name(column)}. "
+                    "Replace it by a number, or by NaN if it is missing."
+                )
+        raise ValueError("The values are too large for their squares to fit float64. Rescale them.")
+
+    def check_blank(self, ids: np.ndarray) -> None:
+        """Raise unless these rows, which a kernel could not use, have nothing observed."""
+        if not all(np.isnan(values).all() for _, values in self.chunks(ids)):
+            self.refuse(ids)
+
+
+def _needs_double(dtype: np.dtype) -> bool:
+    return dtype.itemsize > (4 if dtype.kind == "f" else 2)
+
+
+def as_rows(X: Any, metric: str = "euclidean", name: str = "X") -> Rows:
+    """Check the shape and type of an array, memmap, frame or nested list. Reads no values."""
+    if metric != "euclidean":
+        check_choice("metric", metric, METRICS)
+    data: np.ndarray | list[np.ndarray]
+    columns = None
+    if type(X) is not np.ndarray and is_frame(X):
+        data, shape, columns = frame_values(X, name), X.shape, X.columns
+    elif type(X) is not np.ndarray and is_sparse(X):
+        raise TypeError(f"Sparse data is not supported here. Pass {name}.toarray().")
+    else:
+        data = as_table(X, name)
+        shape = data.shape
+    if 0 in shape:
+        what = "sample" if shape[0] == 0 else "feature"
+        raise ValueError(
+            f"{name} is empty: found 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+        )
+    return Rows(data, metric == "cosine", columns)
+
+
+def as_centers(centers: Any, n_features: int, name: str = "centers") -> np.ndarray:
+    """Return finite, contiguous float32 or float64 centres, which may share the caller's memory."""
+    if type(centers) is np.ndarray and centers.ndim == 2 and centers.dtype in (_FLOAT32, _FLOAT64):
+        array = centers if centers.flags.carray and centers.size else None
+    else:
+        array = None
+    if array is None:
+        rows = as_rows(centers.toarray() if is_sparse(centers) else centers, name=name)
+        array = rows.take(np.arange(rows.n_rows))
+    if array.shape[1] != n_features:
+        raise ValueError(
+            f"X has {n_features} features, but {name} has {array.shape[1]}. "
+            "Give both the same columns."
+        )
+    if not np.isfinite(array).all():
+        row, column = np.argwhere(~np.isfinite(array))[0]
+        raise ValueError(
+            f"{name} contains {'NaN' if np.isnan(array[row, column]) else 'infinity'} "
+            f"in row {row}, column {column}. Centres must be finite."
+        )
+    return array

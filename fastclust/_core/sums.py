@@ -1,0 +1,63 @@
+"""Partial sums by cluster, and the means that they give. sums.pxd has their layout."""
+
+import numpy as np
+
+from .. import _kernels
+from .nearest import total_cost
+from .rows import Rows
+
+
+def sum_by_label(
+    rows: Rows,
+    labels: np.ndarray | None,
+    weights: np.ndarray | None,
+    n_clusters: int,
+    n_threads: int,
+) -> np.ndarray:
+    """Return one line of sums per cluster. Without labels, all rows go to the first."""
+    sums = np.zeros((n_clusters, _kernels.accumulate.width(rows)))
+    _kernels.accumulate.add_rows(rows, labels, weights, sums, None, rows.n_rows, n_threads)
+    return sums
+
+
+def cluster_weights(sums: np.ndarray) -> np.ndarray:
+    return sums[:, _kernels.means.WEIGHT_FIELD]
+
+
+def cluster_counts(sums: np.ndarray) -> np.ndarray:
+    """Return the number of rows of positive weight in each cluster."""
+    return sums[:, _kernels.means.COUNT_FIELD]
+
+
+def cluster_means(sums: np.ndarray, centers: np.ndarray, is_unit: bool) -> np.ndarray:
+    """Return the means, with the values of `centers` wherever nothing was observed."""
+    means = np.empty_like(centers)
+    _kernels.means.move_centers(sums, centers, means, None, is_unit)
+    return means
+
+
+def inspect_values(rows: Rows, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
+    """Read all values before a fit: refuse bad ones and set `rows.has_gaps`. Return the mean."""
+    sums = sum_by_label(rows, None, None, 1, n_threads)
+    if not np.isfinite(sums).all():
+        rows.has_gaps = True
+        sums = sum_by_label(rows, None, None, 1, n_threads)
+        if not np.isfinite(sums).all():
+            rows.refuse()
+    if weights is not None:
+        sums = sum_by_label(rows, None, weights, 1, n_threads)
+    if rows.has_gaps and not (seen := sums[0, -rows.n_features :]).all():
+        names = ", ".join(rows.column_name(column) for column in np.flatnonzero(seen == 0)[:10])
+        where = "" if weights is None else " in the rows of positive weight"
+        raise ValueError(f"X has only NaN{where} in column {names}. Drop it, or fill it.")
+    return cluster_means(sums, np.zeros((1, rows.n_features), rows.dtype), rows.is_unit)[0]
+
+
+def mean_variance(
+    rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int
+) -> float:
+    """Return the features' mean weighted variance; under cosine, that of the unit rows."""
+    cost = total_cost(rows, mean[None], None, weights, n_threads) * (2 if rows.is_unit else 1)
+    if cost == np.inf:
+        rows.refuse()
+    return cost / (rows.n_features * (rows.n_rows if weights is None else weights.sum()))

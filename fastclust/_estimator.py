@@ -1,0 +1,114 @@
+"""What the estimators share: scikit-learn's conventions over the engine."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._core.checks import check_weights
+from ._core.nearest import all_distances, find_labels, total_cost
+from ._core.rows import Rows, as_centers, as_rows
+from ._core.threads import resolve_threads
+
+
+class RowEstimator(BaseEstimator):
+    """An estimator whose input the engine reads. NaN is allowed unless a tag says otherwise."""
+
+    n_features_in_: int
+    n_threads: int | None
+
+    def _read_rows(self, X: Any, *, reset: bool) -> Rows:
+        """Check X. With `reset`, record its columns; without, require a fit and the same ones."""
+        if not reset and "n_features_in_" not in self.__dict__:
+            check_is_fitted(self, "n_features_in_")
+        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
+        if not reset and hasattr(X, "columns"):  # wrong names explain more than wrong values
+            validate_data(self, X, reset=False, skip_check_array=True)
+        rows = as_rows(X, getattr(self, "metric", "euclidean"))
+        # scikit-learn's checks take far longer than a small prediction.
+        if is_plain and (reset or rows.n_features == self.n_features_in_):
+            self.n_features_in_ = rows.n_features
+        elif reset or not hasattr(X, "columns"):
+            checked = X if hasattr(X, "columns") else rows.data
+            validate_data(self, checked, reset=reset, skip_check_array=True)
+        return rows
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class CenterClusterer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, RowEstimator
+):
+    """A clusterer that gives each row to the nearest of `cluster_centers_`."""
+
+    cluster_centers_: np.ndarray
+    labels_: np.ndarray
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        raise NotImplementedError
+
+    def fit_predict(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's nearest centre as int32; -1 for a row with nothing observed."""
+        rows, centers = self._rows_and_centers(X)
+        return find_labels(rows, centers, resolve_threads(self.n_threads))
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the distance from each row to each centre."""
+        rows, centers = self._rows_and_centers(X)
+        return all_distances(rows, centers, resolve_threads(self.n_threads))
+
+    def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the opposite of the inertia of X, so that higher is better."""
+        rows, centers = self._rows_and_centers(X)
+        n_threads = resolve_threads(self.n_threads)
+        labels = find_labels(rows, centers, n_threads)
+        weights = check_weights(sample_weight, rows.n_rows)
+        return -total_cost(rows, centers, labels, weights, n_threads)
+
+    def _rows_and_centers(self, X: Any) -> tuple[Rows, np.ndarray]:
+        if "cluster_centers_" not in self.__dict__:
+            check_is_fitted(self, "cluster_centers_")
+        # Users set `cluster_centers_` themselves, so it is checked like any input.
+        rows = self._read_rows(X, reset=False)
+        return rows, as_centers(self.cluster_centers_, rows.n_features, "cluster_centers_")
+
+    def _warn_if_empty(self, n_empty: int) -> None:
+        if n_empty:
+            k = len(self.cluster_centers_)
+            warnings.warn(
+                f"Number of distinct clusters ({k - n_empty}) found smaller than n_clusters ({k}): "
+                "X has no more distinct rows than that. Ask for fewer clusters.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "cluster_centers_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,127 @@
+"""K-means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.kmeans import fit_kmeans
+from .._estimator import CenterClusterer
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+
+class KMeans(CenterClusterer):
+    """K-means clustering.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+        Greedy k-means++, random rows, the centres themselves, or a function of
+        ``(X, n_clusters, random_state)`` that returns them. On large inputs k-means++ works on an
+        importance sample.
+    n_init : int or "auto", default="auto"
+        Runs from different starts, of which the best is kept. "auto" is 1, or 10 for random or
+        callable starts that are not refined.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when the centres' summed squared moves fall to `tol` times the features' mean
+        variance. The fit also stops when no label changes.
+    algorithm : {"auto", "lloyd", "hamerly", "elkan"}, default="auto"
+        All give Lloyd's result. "lloyd" measures every row in every iteration, and the others
+        skip what bounds prove unchanged.
+    refine : bool or "auto", default="auto"
+        Escape local optima by moving centres from where they help least to where they help most,
+        before the final iterations. On large inputs the search works on an importance sample.
+        "auto" refines unless you give the start.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: rows count by direction, and centres have length 1.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : int32 ndarray of shape (n_rows,)
+        Always equal to ``predict(X)``; -1 for a row of NaN.
+    inertia_ : float
+        The weighted sum over all rows of the squared distance, or the cosine distance, to the
+        nearest centre.
+    n_iter_ : int
+    n_distances_ : int
+        The distances between rows and centres that those iterations took.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import KMeans
+    >>> X = [[1, 1], [2, 2], [3, 0], [7, 3], [8, 4]]
+    >>> KMeans(2, init=[[1, 1], [3, 0]]).fit(X).cluster_centers_
+    array([[2. , 1. ],
+           [7.5, 3.5]])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        algorithm: str = "auto",
+        refine: bool | str = "auto",
+        metric: str = "euclidean",
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.algorithm = algorithm
+        self.refine = refine
+        self.metric = metric
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of X, each counting `sample_weight` times. NaN means missing."""
+        fit = fit_kmeans(
+            self._read_rows(X, reset=True),
+            self.n_clusters,
+            sample_weight=sample_weight,
+            init=bind_init(self.init, X, self.n_clusters),
+            n_init=self.n_init,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            algorithm=self.algorithm,
+            refine=self.refine,
+            random_state=self.random_state,
+            n_threads=self.n_threads,
+            verbose=self.verbose,
+        )
+        self.cluster_centers_, self.labels_, self.inertia_ = fit.centers, fit.labels, fit.inertia
+        self.n_iter_, self.n_distances_ = fit.n_iter, fit.n_distances
+        self._warn_if_empty(fit.n_empty)
+        return self
+
+
+def bind_init(init: Any, X: Any, n_clusters: int) -> Any:
+    """Turn a callable `init` of scikit-learn's form into a function of a generator."""
+    if not callable(init):
+        return init
+    return lambda rng: init(X, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))

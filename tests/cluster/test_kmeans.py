@@ -1,0 +1,251 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import distances
+from reference.kmeans import lloyd
+from samples import AWKWARD, blobs, with_gaps
+from sklearn import cluster
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastclust import KMeans
+
+EXACT = ["auto", "lloyd", "hamerly", "elkan"]
+
+
+def assert_same_bits(a, b):
+    assert_array_equal(a.cluster_centers_, b.cluster_centers_)
+    assert_array_equal(a.labels_, b.labels_)
+    assert (a.inertia_, a.n_iter_) == (b.inertia_, b.n_iter_)
+
+
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+@parametrize_with_checks([KMeans()])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("share_missing", [0, 0.1])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("d", "k"), [(6, 5), (37, 14)])
+def test_equals_the_reference(isa, rng, d, k, dtype, share_missing, metric):
+    X = blobs(rng, 1500, d, 9, 1, dtype)
+    start, weights = X[:k].copy(), rng.random(len(X))
+    X = with_gaps(rng, X, share_missing)
+    if metric == "cosine":
+        start /= np.linalg.norm(start, axis=1, keepdims=True)
+    centers, labels, inertia = lloyd(X, start, 6, weights, metric)
+    for algorithm in EXACT:
+        model = KMeans(k, init=start, max_iter=6, tol=0, metric=metric, algorithm=algorithm)
+        model.fit(X, sample_weight=weights)
+        assert model.cluster_centers_.dtype == dtype
+        assert_allclose(model.cluster_centers_, centers, atol=10 * np.finfo(dtype).eps)
+        assert_array_equal(model.labels_, labels)
+        assert model.inertia_ == pytest.approx(inertia, rel=1e-7)
+
+
+@pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
+@pytest.mark.parametrize("has_far_centre", [False, True])
+def test_equals_scikit_learn(rng, tol, has_far_centre):
+    X = blobs(rng, 3000, 4, 10, 2)
+    start = X[:7].copy()
+    start[3] += 1000 * has_far_centre
+    ours = KMeans(7, init=start, tol=tol).fit(X)
+    theirs = cluster.KMeans(7, init=start, tol=tol, n_init=1).fit(X)
+    assert ours.n_iter_ == theirs.n_iter_
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
+    assert_allclose(ours.transform(X), theirs.transform(X))
+    assert ours.score(X[:99]) == pytest.approx(theirs.score(X[:99]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_every_exact_path_gives_the_same_bits(isa, rng, kind, dtype):
+    for d in [5, 70]:
+        X = AWKWARD[kind](rng, (900, d)).astype(dtype)
+        fits = [KMeans(20, init=X[:20], tol=0, max_iter=25, algorithm=a).fit(X) for a in EXACT]
+        for model in fits[1:]:
+            assert_same_bits(model, fits[0])
+        assert_array_equal(fits[0].labels_, distances.nearest(X, fits[0].cluster_centers_)[0])
+
+
+@pytest.mark.parametrize("algorithm", EXACT)
+@pytest.mark.parametrize(
+    ("n", "d", "k", "levels"), [(60_000, 3, 9, 20), (30_000, 5, 12, 0), (4000, 150, 70, 0)]
+)
+def test_threads_change_no_bit(rng, n, d, k, levels, algorithm):
+    X = rng.integers(levels, size=(n, d), dtype=np.uint8) if levels else blobs(rng, n, d, 30, 1)
+    weights = rng.random(n)
+    options = {"random_state": 1, "max_iter": 15, "algorithm": algorithm}
+    one, *others = (KMeans(k, n_threads=t, **options).fit(X, None, weights) for t in (1, 2, 7))
+    for model in others:
+        assert_same_bits(model, one)
+
+
+@pytest.mark.parametrize("n_features", [1, 3, 4])
+def test_repeated_rows_are_measured_once(isa, rng, n_features):
+    X = rng.choice(rng.integers(256, size=(200, n_features), dtype=np.uint8), 40_000)
+    start = np.unique(X[:20], axis=0)[:6].astype(np.float32) + 0.25
+    model = KMeans(6, init=start, max_iter=5, tol=0, n_threads=2).fit(X)
+    centers, labels, inertia = lloyd(X, start, 5)
+    assert model.n_distances_ <= 200 * 6 * 6
+    assert_array_equal(model.cluster_centers_, centers)
+    assert_array_equal(model.labels_, labels)
+    assert model.inertia_ == pytest.approx(inertia)
+
+
+def test_bounds_skip_most_distances(rng):
+    X = blobs(rng, 5000, 8, 30)
+    count = {a: KMeans(40, init=X[:40], tol=0, algorithm=a).fit(X).n_distances_ for a in EXACT}
+    assert max(count["auto"], count["hamerly"], count["elkan"]) < count["lloyd"] / 2
+
+
+@pytest.mark.parametrize("algorithm", EXACT)
+@pytest.mark.parametrize("max_iter", [1, 300])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("start", [np.ones((5, 2)), np.arange(10.0).reshape(5, 2) + 1e6])
+def test_bad_starts_leave_no_empty_cluster(rng, start, metric, max_iter, algorithm):
+    X = blobs(rng, 200, 2, 3)
+    model = KMeans(5, init=start, max_iter=max_iter, metric=metric, algorithm=algorithm).fit(X)
+    assert set(model.labels_) == set(range(5))
+    assert_array_equal(model.labels_, model.predict(X))
+
+
+@pytest.mark.parametrize("init", ["k-means++", "random", np.zeros((6, 2))])
+@pytest.mark.parametrize("copies", [2, 3, 10_000])
+def test_fewer_distinct_rows_than_clusters(rng, init, copies):
+    X = np.repeat(rng.random((5, 2)), [copies, 1, 1, 1, 1], axis=0)
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(5\)"):
+        model = KMeans(6, init=init, random_state=0).fit(X)
+    assert model.inertia_ == 0
+    assert model.n_iter_ <= 3
+    assert_array_equal(model.labels_, model.predict(X))
+
+
+@pytest.mark.parametrize("algorithm", EXACT)
+@pytest.mark.parametrize("start", ["rows", "copies", "k-means++"])
+def test_weights_act_as_repeats(rng, start, algorithm):
+    X, weights = blobs(rng, 300, 3, 8, 1), rng.integers(4, size=300).astype(float)
+    X[weights == 0] *= 100
+    weights.flags.writeable = False
+    init = {"rows": X[weights > 0][:5], "copies": np.zeros((5, 3))}.get(start, start)
+    options = {"init": init, "tol": 1e-2, "random_state": 0, "algorithm": algorithm}
+    weighted = KMeans(5, **options).fit(X, sample_weight=weights)
+    repeated = KMeans(5, **options).fit(X.repeat(weights.astype(int), axis=0))
+    assert weighted.n_iter_ == repeated.n_iter_
+    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_)
+    assert weighted.inertia_ == pytest.approx(repeated.inertia_)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f2", 3e4), ("f4", 1e30), ("f4", 1e-30)])
+def test_extreme_magnitudes(isa, rng, dtype, scale):
+    X = (scale * (np.repeat([[-1], [1]], 500, axis=0) + 0.1 * rng.random((1000, 3)))).astype(dtype)
+    centers = np.sort(KMeans(2, random_state=0).fit(X).cluster_centers_, axis=0)
+    assert_allclose(centers, X.astype(float).reshape(2, 500, 3).mean(axis=1), rtol=1e-7)
+
+
+def test_more_rows_in_a_cluster_than_float32_can_count(monkeypatch):
+    monkeypatch.setattr("fastclust._core.distinct._MAX_FEATURES", 0)
+    X = np.full((2**24 + 2**20, 1), 3, np.uint8)
+    X[::2] = 4
+    assert KMeans(1, init=[[0]]).fit(X).cluster_centers_ == 3.5
+
+
+def test_an_outlier_that_passes_through_leaves_no_trace(isa, rng):
+    X = np.vstack([rng.random((50, 1)), [[1e20], [1.3e20]]])
+    model = KMeans(2, init=[[0], [2.1e20]], tol=0).fit(X)
+    assert_allclose(model.cluster_centers_[:, 0], [X[:50].mean(), 1.15e20], rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("n_rows", [200, 20_000])
+def test_gaps(rng, n_rows, metric):
+    X = with_gaps(rng, blobs(rng, n_rows, 5, 4))
+    X[[0, 17]] = np.nan
+    model = KMeans(4, random_state=0, metric=metric).fit(X)
+    assert np.isfinite(model.cluster_centers_).all()
+    assert_array_equal(model.labels_ < 0, np.isnan(X).all(axis=1))
+    assert_array_equal(model.labels_, model.predict(X))
+    assert model.score(X) == pytest.approx(-model.inertia_)
+    with pytest.raises(ValueError, match="only NaN in column 'c'"):
+        model.fit(pd.DataFrame(X, columns=list("abcde")).assign(c=np.nan))
+
+
+def test_more_starts_never_do_worse(rng):
+    X = blobs(rng, 600, 2, 20, 10)
+    options = {"init": "random", "refine": False, "random_state": 0}
+    one, few, auto = (KMeans(20, n_init=n, **options).fit(X).inertia_ for n in (1, 3, "auto"))
+    assert auto <= few <= one
+    assert auto < one
+
+
+def test_callable_start(rng):
+    X = blobs(rng, 100, 2, 3)
+    model = KMeans(3, init=lambda X, k, random_state: X[:k]).fit(X)
+    assert_same_bits(model, KMeans(3, init=X[:3]).fit(X))
+
+
+def test_works_with_scikit_learn_tools(rng, capsys):
+    frame = pd.DataFrame(blobs(rng, 200, 2, 3), columns=["a", "b"])
+    pipeline = make_pipeline(StandardScaler(), KMeans(random_state=0, verbose=1))
+    pipeline.set_output(transform="pandas")
+    search = GridSearchCV(pipeline, {"kmeans__n_clusters": [2, 3]}, cv=2).fit(frame)
+    best = pickle.loads(pickle.dumps(search.best_estimator_))
+    assert list(best.transform(frame)) == ["kmeans0", "kmeans1", "kmeans2"]
+    assert "k-means" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="feature names should match"):
+        KMeans(2).fit(frame).predict(frame[["b", "a"]])
+
+
+def test_predict_takes_another_dtype_and_read_only_centres(rng):
+    X = rng.integers(256, size=(300, 3))
+    model = KMeans(4, random_state=0).fit(X)
+    model.cluster_centers_.flags.writeable = False
+    for dtype in ["u1", "f2", "f4", ">f8"]:
+        assert_array_equal(model.predict(X.astype(dtype)), model.labels_)
+
+
+@pytest.mark.parametrize(
+    ("options", "weights", "message"),
+    [
+        ({"n_clusters": 5}, None, "Ask for fewer clusters"),
+        ({"n_clusters": 0}, None, "n_clusters must be at least 1"),
+        ({"n_clusters": 2.0}, None, "whole number"),
+        ({"init": "best"}, None, "init must be one of"),
+        ({"init": np.zeros((3, 4))}, None, "init has 3 centres"),
+        ({"init": np.zeros((2, 3))}, None, "init has 3"),
+        ({"tol": -1}, None, "tol must be"),
+        ({"max_iter": 0}, None, "max_iter must be"),
+        ({"n_init": 0}, None, "n_init must be"),
+        ({"algorithm": "full"}, None, "algorithm must be one of"),
+        ({"refine": "yes"}, None, "refine must be one of"),
+        ({"random_state": "a"}, None, "random_state must be"),
+        ({}, [1, 1], "one number per row"),
+        ({}, [1, 1, -1, 1], "row 2 has -1"),
+        ({}, [1, np.nan, 1, 1], "row 1 has nan"),
+        ({}, [0, 0, 0, 0], "Every sample weight is zero"),
+    ],
+)
+def test_errors_say_what_to_change(options, weights, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        KMeans(**{"n_clusters": 2, **options}).fit(np.eye(4), sample_weight=weights)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("n_rows", [50, 50_000])
+def test_infinity_is_named_even_without_weight(rng, n_rows, metric):
+    X, weights = rng.integers(3, size=(n_rows, 2)).astype(float), np.ones(n_rows)
+    X[40, 1], weights[40] = np.inf, 0
+    model = KMeans(2, metric=metric)
+    with pytest.raises(ValueError, match="infinity in row 40, column 1"):
+        model.fit(X, sample_weight=weights)
+    with pytest.raises(NotFittedError):
+        model.predict(X)

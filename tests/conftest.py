@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastclust import _kernels
+
+
+@pytest.fixture(params=_kernels.available_isas())
+def isa(request):
+    """Run a test once for each instruction set that is built and that this machine has."""
+    default = _kernels.current_isa()
+    _kernels.use_isa(request.param)
+    yield request.param
+    _kernels.use_isa(default)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def data_dir():
+    """The folder of public data sets. Tests that need it are skipped without FASTCLUST_DATA."""
+    if not os.environ.get("FASTCLUST_DATA"):
+        pytest.skip("FASTCLUST_DATA is not set")
+    return Path(os.environ["FASTCLUST_DATA"])

@@ -1,0 +1,111 @@
+"""How fastclust behaves in a process: imports, forks, threads and Ctrl-C."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from samples import blobs
+from threadpoolctl import threadpool_limits
+
+import fastclust
+from fastclust import _kernels
+from fastclust._core import threads
+
+
+def run(program, **environment):
+    """The time limit only turns a hang into a failure."""
+    return subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(program)],
+        capture_output=True, text=True, timeout=300, env={**os.environ, **environment},
+    )  # fmt: skip
+
+
+def test_nearest_needs_only_numpy():
+    result = run("""
+        import sys
+        from fastclust import nearest
+        nearest([[0.0]], [[1.0]])
+        print([name for name in ("sklearn", "scipy", "PIL", "tqdm") if name in sys.modules])
+    """)
+    assert result.stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("order", ["fastclust, sklearn.cluster", "sklearn.cluster, fastclust"])
+def test_runs_beside_scikit_learn(order):
+    result = run(f"""
+        import numpy as np, {order}
+        X = np.arange(60000.0).reshape(-1, 2)
+        for module in {order}:
+            print(len(set(module.KMeans(3).fit(X).labels_)))
+    """)
+    assert result.stdout.split() == ["3", "3"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fit_in_a_forked_child():
+    result = run("""
+        import os, numpy as np
+        from fastclust._core.kmeans import fit_kmeans
+        from fastclust._core.rows import as_rows
+        rows = as_rows(np.random.default_rng(0).random((50000, 4)))
+        fit = lambda: fit_kmeans(rows, 5, random_state=0, n_threads=2, max_iter=5).inertia
+        first = fit()
+        if os.fork() == 0:
+            os._exit(fit() != first)
+        print(os.wait()[1])
+    """)
+    assert result.stdout.strip() == "0"
+
+
+def test_fits_from_several_threads(rng):
+    X = blobs(rng, 20_000, 6, 9)
+    with ThreadPoolExecutor(4) as pool:
+        fits = pool.map(lambda _: fastclust.KMeans(9, random_state=0).fit(X).inertia_, range(8))
+        assert len(set(fits)) == 1
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX timers")
+def test_ctrl_c_stops_a_pass_that_would_take_hours():
+    result = run("""
+        import signal, numpy as np
+        from fastclust import nearest
+        X = np.broadcast_to(np.float32(1), (10**8, 500))
+        centers = np.random.default_rng(0).random((5000, 500), np.float32)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        nearest(X, centers)
+    """)
+    assert result.stderr.strip().endswith("KeyboardInterrupt")
+
+
+def test_the_instruction_set_can_be_chosen():
+    program = "import fastclust; fastclust.show_config()"
+    isa = _kernels.available_isas()[-1]
+    assert f"instruction set: {isa}" in run(program, FASTCLUST_ISA=isa).stdout
+    assert "Set FASTCLUST_ISA to one of" in run(program, FASTCLUST_ISA="mmx").stderr
+
+
+def test_threadpoolctl_limits_the_threads():
+    with threadpool_limits(1, user_api="openmp"):
+        assert threads.resolve_threads(None) == 1
+
+
+@pytest.mark.parametrize(("text", "cores"), [("150000 100000", 2), ("max 100000", 1024)])
+def test_container_quota(tmp_path, monkeypatch, text, cores):
+    (tmp_path / "cpu.max").write_text(text)
+    monkeypatch.setattr(threads, "_QUOTA_FILES", [[tmp_path / "missing"], [tmp_path / "cpu.max"]])
+    assert threads._cpu_quota.__wrapped__() == cores
+
+
+@pytest.mark.slow
+def test_more_than_2_to_the_31_elements(tmp_path):
+    X = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(2**31 // 100 + 1000, 100))
+    X[-500:] = 200
+    model = fastclust.KMeans(2, init=np.array([[10] * 100, [150] * 100])).fit(X)
+    assert model.cluster_centers_[:, 0].tolist() == [0, 200]
+    centers = np.linspace(0, 200, 101)[:, None].repeat(100, axis=1)
+    assert np.bincount(fastclust.nearest(X, centers)[0])[[0, 100]].tolist() == [len(X) - 500, 500]
