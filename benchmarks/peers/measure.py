@@ -16,14 +16,14 @@ class Failed(Exception):
 def best_time(call: Callable, budget: float = 0.3) -> tuple[float, Any]:
     """Seconds for one call, and its result.
 
-    The first call warms up, and stands alone if it takes over five budgets. Otherwise calls
+    The first call warms up, and stands alone if it takes over ten budgets. Otherwise calls
     repeat until the budget is spent and the best counts. Short calls are timed in 5 ms loops.
     Keep the budget over 0.12 s: after a fork, OpenBLAS spins that long and slows scikit-learn.
     """
     began = perf_counter()
     result = call()
     best = perf_counter() - began
-    deadline = perf_counter() + (budget if best < 5 * budget else 0)
+    deadline = perf_counter() + (budget if best < 10 * budget else 0)
     while perf_counter() < deadline:
         number = max(1, int(0.005 / best))
         best = min(best, timeit.timeit(call, number=number) / number)
