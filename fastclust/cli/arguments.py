@@ -1,0 +1,75 @@
+"""The parser and the options that commands share."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+
+IMAGE_SUFFIXES = (".png", ".tif", ".tiff")
+MAX_CLASSES = 255  # a PNG palette has 256 entries, and one is for no data
+_MAX_SEED = 2**32 - 1
+_MAX_THREADS = 1024
+
+
+class Parser(argparse.ArgumentParser):
+    """An argument parser that keeps its examples' line breaks and gives one-line errors."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fastclust: error: {message}. See '{self.prog} --help'.\n")
+
+
+def add_fit_options(parser: Parser) -> None:
+    parser.add_argument(
+        "--seed",
+        type=whole_number(0, _MAX_SEED),
+        default=0,
+        metavar="N",
+        help="the seed of the random start (default: %(default)s)",
+    )
+    add_threads_option(parser)
+
+
+def add_threads_option(parser: Parser) -> None:
+    parser.add_argument(
+        "--threads",
+        type=whole_number(1, _MAX_THREADS),
+        metavar="N",
+        help="the number of threads (default: all available cores)",
+    )
+
+
+def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the parameters that every estimator takes, with a progress bar on a terminal."""
+    return {
+        "random_state": arguments.seed,
+        "n_threads": arguments.threads,
+        "verbose": sys.stderr.isatty(),
+    }
+
+
+def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not (text.isdecimal() and lowest <= int(text) <= highest):
+            raise argparse.ArgumentTypeError(
+                f"give a whole number from {lowest} to {highest}, not {text!r}"
+            )
+        return int(text)
+
+    return whole_number
+
+
+def path_ending(*suffixes: str) -> Callable[[str], Path]:
+    def path(text: str) -> Path:
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(
+                f"give a file name that ends in {' or '.join(suffixes)}, not {text!r}"
+            )
+        return Path(text)
+
+    return path

@@ -1,0 +1,61 @@
+"""``fastclust demo``: segment a photograph that ships with scikit-learn."""
+
+from argparse import Namespace
+
+from ..io.output import check_outputs
+from .arguments import (
+    IMAGE_SUFFIXES,
+    MAX_CLASSES,
+    Commands,
+    Parser,
+    add_fit_options,
+    path_ending,
+    whole_number,
+)
+from .report import Report
+
+_EXAMPLES = """examples:
+  fastclust demo
+  fastclust demo -k 16 -o sixteen.png"""
+
+
+def add_parser(commands: Commands) -> Parser:
+    parser = commands.add_parser(
+        "demo",
+        help="segment a sample photograph",
+        description="Segment a photograph that ships with scikit-learn, and print the time.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument(
+        "-k",
+        "--classes",
+        type=whole_number(1, MAX_CLASSES),
+        default=6,
+        metavar="N",
+        help="the number of classes (default: %(default)s)",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=path_ending(*IMAGE_SUFFIXES),
+        default="fastclust-demo.png",
+        metavar="OUT",
+        help="the label image to write (default: %(default)s)",
+    )
+    add_fit_options(parser)
+    return parser
+
+
+def run(arguments: Namespace) -> Report:
+    from sklearn.datasets import load_sample_image
+
+    from ..image.pixels import Pixels
+    from ..io.images import write_labels
+    from .pictures import classify_by_colour
+
+    check_outputs([arguments.output])
+    report = Report(["Photograph: china.jpg from scikit-learn, by danielbuechele (CC BY 2.0)."])
+    labels, palette = classify_by_colour(Pixels(load_sample_image("china.jpg")), arguments, report)
+    write_labels(arguments.output, labels, palette)
+    report.wrote("output", arguments.output)
+    return report

@@ -1,0 +1,164 @@
+"""Bring any image to one layout: channels last, with a mask of the pixels that hold data."""
+
+from functools import reduce
+from numbers import Integral
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+ChannelAxis: TypeAlias = int | Literal["auto"] | None
+
+MAX_COLOUR_CHANNELS = 4
+_PLAIN_MODES = {"1", "L", "I", "I;16", "I;16B", "I;16L", "I;16N", "F", "RGB"}
+_ALPHA_MODES = {"LA", "RGBA"}
+
+
+class Pixels(NamedTuple):
+    """An image with its channels last. `mask` is True where there is data; None means all over."""
+
+    values: np.ndarray
+    mask: np.ndarray | None = None
+
+    def keep(self, mask: np.ndarray) -> "Pixels":
+        """Return the same image with no data wherever `mask` is False."""
+        if mask.all():
+            return self
+        return Pixels(self.values, mask if self.mask is None else self.mask & mask)
+
+    def drop_colour(self, colour: ArrayLike) -> "Pixels":
+        """Return the same image with no data wherever every channel equals `colour`."""
+        return self.keep(_any_channel(self.values != colour))
+
+
+def as_pixels(
+    image: ArrayLike | Image.Image, mask: ArrayLike | None, channel_axis: ChannelAxis
+) -> Pixels:
+    """Check an image and its mask, and lay them out as `Pixels`. Arrays are viewed, not copied."""
+    if isinstance(image, Image.Image):
+        pixels = from_pillow(image)
+    else:
+        pixels = _from_array(image, channel_axis)
+    if pixels.values.size == 0:
+        raise ValueError("The image is empty: every axis needs a length of at least 1.")
+    if mask is not None:
+        pixels = pixels.keep(_check_mask(mask, pixels.values.shape[:-1]))
+    return drop_nan(pixels)
+
+
+def from_pillow(image: Image.Image) -> Pixels:
+    """Return the grey or RGB values of a Pillow image, with its transparency as the mask."""
+    if image.mode == "La":
+        image = image.convert("LA")
+    elif image.mode not in _PLAIN_MODES | _ALPHA_MODES:
+        # Palette indices, inks and hues are not colours that can be averaged.
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    values = np.atleast_3d(np.asarray(image.convert("L") if image.mode == "1" else image))
+    return mask_transparent(values, image)
+
+
+def mask_transparent(values: np.ndarray, image: Image.Image) -> Pixels:
+    """Mask the `values` of `image` by its alpha channel or its transparent colour."""
+    if image.mode in _ALPHA_MODES:
+        return Pixels(values[..., :-1]).keep(values[..., -1] != 0)
+    if "transparency" in image.info:
+        return Pixels(values).drop_colour(image.info["transparency"])
+    return Pixels(values)
+
+
+def _from_array(image: ArrayLike, channel_axis: ChannelAxis) -> Pixels:
+    values = np.asarray(image)
+    if values.dtype.kind not in "buif":
+        raise TypeError(
+            f"The image must be an array of real numbers or a Pillow image, but got "
+            f"{type(image).__name__} of dtype {values.dtype}. Open a file with PIL.Image.open."
+        )
+    if values.ndim < 2:
+        raise ValueError(
+            f"An image needs at least 2 axes, but its shape is {values.shape}. "
+            "Reshape it to (height, width) or (height, width, channels)."
+        )
+    if values.dtype.kind == "b":
+        # A cast, since True may be stored as any byte but 0: Pillow's arrays hold 255.
+        values = values.astype(np.uint8)
+    axis = _find_channel_axis(values.shape, channel_axis)
+    pixels = Pixels(_channels_last(values, axis))
+    if isinstance(image, np.ma.MaskedArray):
+        return pixels.keep(~_any_channel(_channels_last(np.ma.getmaskarray(image), axis)))
+    return pixels
+
+
+def _channels_last(array: np.ndarray, axis: int | None) -> np.ndarray:
+    return array[..., np.newaxis] if axis is None else np.moveaxis(array, axis, -1)
+
+
+def _find_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+    if channel_axis is None:
+        return None
+    if channel_axis == "auto":
+        return _guess_channel_axis(shape)
+    if isinstance(channel_axis, Integral) and -len(shape) <= channel_axis < len(shape):
+        return channel_axis
+    raise ValueError(
+        f"channel_axis must be 'auto', None or an axis from {-len(shape)} to {len(shape) - 1}, "
+        f"but got {channel_axis!r}."
+    )
+
+
+def _guess_channel_axis(shape: tuple[int, ...]) -> int | None:
+    if len(shape) == 2:
+        return None
+    if shape[-1] <= MAX_COLOUR_CHANNELS:
+        return -1
+    if shape[0] <= MAX_COLOUR_CHANNELS:
+        return 0
+    # A picture's sides are of like length. When the last two axes look more like them than the
+    # first two, the first holds either bands or slices, and only the caller knows which.
+    if _elongation(shape[:2]) < _elongation(shape[-2:]):
+        return -1
+    raise ValueError(
+        f"The shape {shape} does not show which axis holds the channels. Pass channel_axis=-1 "
+        "for channels last, channel_axis=0 for channels first or channel_axis=None for a volume."
+    )
+
+
+def _elongation(sides: tuple[int, ...]) -> float:
+    return max(sides) / max(min(sides), 1)
+
+
+def _check_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    flags = np.ma.filled(mask, 0)
+    if flags.dtype.kind not in "bui":
+        raise TypeError(
+            f"mask must hold booleans or integers, but its dtype is {flags.dtype}. "
+            "Pass a comparison such as mask > 0."
+        )
+    if flags.shape != shape:
+        raise ValueError(
+            f"mask needs one value per pixel, shape {shape}, but its shape is {flags.shape}. "
+            "Change the mask, or set channel_axis if the image's axes were misread."
+        )
+    return flags != 0
+
+
+def drop_nan(pixels: Pixels) -> Pixels:
+    """Mask out the pixels with NaN in any channel, and refuse infinities in those that remain."""
+    values = pixels.values
+    if values.dtype.kind != "f" or (np.isfinite(values.min()) and np.isfinite(values.max())):
+        return pixels
+    pixels = pixels.keep(~_any_channel(np.isnan(values)))
+    infinite = _any_channel(np.isinf(values))
+    if pixels.mask is not None:
+        infinite = infinite & pixels.mask
+    if infinite.any():
+        position = tuple(map(int, np.unravel_index(infinite.argmax(), infinite.shape)))
+        raise ValueError(f"The pixel at {position} is infinite. Set it to NaN or mask it out.")
+    return pixels
+
+
+def _any_channel(flags: np.ndarray) -> np.ndarray:
+    if flags.shape[-1] > MAX_COLOUR_CHANNELS:
+        return np.asarray(flags.any(axis=-1))
+    # NumPy is slow at reducing a short last axis.
+    return reduce(np.logical_or, np.moveaxis(flags, -1, 0))

@@ -1,0 +1,41 @@
+"""What the readers share: their error, and their limit on an image's size."""
+
+from os import PathLike
+
+MAX_PIXELS = 500_000_000
+MAX_SAMPLES = 4_000_000_000
+
+
+class UnreadableError(ValueError):
+    """A file that cannot be read in full. The message says why and what to change."""
+
+    def __init__(self, path: str | PathLike[str], reason: str) -> None:
+        super().__init__(path, reason)
+
+    def __str__(self) -> str:
+        return "Cannot read {}: {}".format(*self.args)
+
+
+def first_bytes(path: str | PathLike[str], count: int = 8) -> bytes:
+    """Return the start of a file, which tells its format whatever its name."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(count)
+    except OSError as error:
+        raise UnreadableError(path, f"{error.strerror}. Check the path.") from error
+    if not start:
+        raise UnreadableError(path, "it is empty. Copy or export it again.")
+    return start
+
+
+def damaged(path: str | PathLike[str], detail: object) -> UnreadableError:
+    return UnreadableError(path, f"it is damaged or cut short ({detail}). Copy or export it again.")
+
+
+def check_image_size(path: str | PathLike[str], width: int, height: int, n_bands: int) -> None:
+    if width * height > MAX_PIXELS or width * height * n_bands > MAX_SAMPLES:
+        raise UnreadableError(
+            path,
+            f"it has {width} x {height} pixels of {n_bands} bands, and the limits are "
+            f"{MAX_PIXELS:,} pixels and {MAX_SAMPLES:,} samples. Crop it or scale it down.",
+        )

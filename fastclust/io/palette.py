@@ -1,0 +1,52 @@
+"""Choose the colours that show a label image."""
+
+import numpy as np
+
+# The least distance in RGB between two classes' colours.
+MIN_SEPARATION = 20
+# A colour rules out at most 19 of these 18**3 spare ones, so some are left for all 255 classes.
+_SPARE_LEVELS = np.arange(0, 256, 15)
+_FIRST_COLOURS = "4e79a7 f28e2b 59a14f e15759 b07aa1 edc948 76b7b2 9c755f ff9da7 bab0ac"
+
+
+def distinct_palette(n_classes: int) -> np.ndarray:
+    """Return 8-bit RGB for classes with no colour of their own: Tableau's ten, then far ones."""
+    palette = list(np.frombuffer(bytes.fromhex(_FIRST_COLOURS), np.uint8).reshape(-1, 3))
+    spare = _spare_colours()
+    taken = np.vstack([palette, np.zeros(3)])  # black is for no data
+    gaps = np.min([_distances(spare, colour) for colour in taken], axis=0)
+    while len(palette) < n_classes:
+        palette.append(spare[gaps.argmax()])
+        gaps = np.minimum(gaps, _distances(spare, palette[-1]))
+    return np.array(palette[:n_classes], dtype=np.uint8)
+
+
+def class_palette(colours: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Return 8-bit RGB for grey or RGB mean colours, moving any that look like an earlier one.
+
+    Colours from an image whose `dtype` is not uint8 are scaled so that the lightest reaches 255:
+    such images seldom fill their range, and would come out black. Means of other than
+    one or three bands are not colours, and get the distinct palette.
+    """
+    if colours.shape[1] not in (1, 3):
+        return distinct_palette(len(colours))
+    colours = colours.astype(np.float64)
+    if dtype != np.uint8:
+        colours -= min(colours.min(), 0)
+        colours = colours / (colours.max() or 1) * 255
+    palette = np.broadcast_to(colours, (len(colours), 3)).round().clip(0, 255)
+
+    spare = _spare_colours()
+    for index in range(len(palette)):
+        if (_distances(palette[:index], palette[index]) < MIN_SEPARATION).any():
+            palette[index] = spare[_distances(spare, palette[index]).argmin()]
+        spare = spare[_distances(spare, palette[index]) >= MIN_SEPARATION]
+    return palette.astype(np.uint8)
+
+
+def _spare_colours() -> np.ndarray:
+    return np.stack(np.meshgrid(*[_SPARE_LEVELS] * 3), axis=-1).reshape(-1, 3)
+
+
+def _distances(colours: np.ndarray, colour: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(colours - colour, axis=1)
