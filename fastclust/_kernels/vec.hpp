@@ -188,6 +188,16 @@ template <class T> PRIMITIVE T total(Vec<T> a) {
     return fold<LANES<T> / 2, T>(a.v, std::make_integer_sequence<int, LANES<T>>{});
 }
 
+template <int STEP, class T, int... I>
+PRIMITIVE Vec<T> fold_minimum(Vec<T> a, std::integer_sequence<int, I...> lanes) {
+    if constexpr (STEP == 0) return a;
+    else return fold_minimum<STEP / 2>(minimum(a, {SHUFFLE(T, a.v, a.v, (I ^ STEP)...)}), lanes);
+}
+
+template <class T> PRIMITIVE Vec<T> least(Vec<T> a) {
+    return fold_minimum<LANES<T> / 2>(a, std::make_integer_sequence<int, LANES<T>>{});
+}
+
 // Interleaves the low or high halves of each 16 bytes of a and b.
 template <int HIGH, class T, int... I>
 PRIMITIVE Raw<T> zip(Raw<T> a, Raw<T> b, std::integer_sequence<int, I...>) {

@@ -34,6 +34,7 @@ cdef extern from "vec.hpp" nogil:
     Vec[T] minimum[T](Vec[T] a, Vec[T] b)  # b, if either is NaN
     Vec[T] maximum[T](Vec[T] a, Vec[T] b)
     T total[T](Vec[T] a)
+    Vec[T] least[T](Vec[T] a)  # the lowest lane's value in every lane
 
     Mask[T] less[T](Vec[T] a, Vec[T] b)
     Mask[T] is_number[T](Vec[T] a)
@@ -49,6 +50,8 @@ cdef extern from "vec.hpp" nogil:
     void prefetch "__builtin_prefetch"(const void* p)
 
     # A fused argument of these types makes its sizeof a compile-time loop bound.
+    ctypedef struct One "Literal<1>":
+        pass
     ctypedef struct Four "Literal<4>":
         pass
     ctypedef struct Most "Literal<(REGISTERS == 32 ? 8 : 6)>":  # pairs of sums held in registers
