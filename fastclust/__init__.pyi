@@ -1,3 +1,4 @@
+from . import metrics as metrics
 from ._core.config import show_config as show_config
 from ._core.nearest import nearest as nearest
 from .cluster.kmeans import KMeans as KMeans
