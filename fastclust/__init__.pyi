@@ -1,7 +1,10 @@
 from . import metrics as metrics
+from . import plot as plot
 from ._core.config import show_config as show_config
 from ._core.nearest import nearest as nearest
 from .cluster.kmeans import KMeans as KMeans
 from .image.segmenter import segment as segment
+from .io.models import load as load
+from .io.models import save as save
 
 __version__: str

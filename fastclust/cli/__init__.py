@@ -11,15 +11,16 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import demo, info, segment
+from . import cluster, demo, info, predict, segment
 from .arguments import Parser
 from .report import printable
 
-_COMMANDS = (segment, demo, info)
+_COMMANDS = (segment, cluster, predict, demo, info)
 _EXAMPLES = """examples:
   fastclust demo
   fastclust segment photo.jpg -k 5 -o classes.png
-  fastclust segment --help"""
+  fastclust cluster penguins.csv -k 3 -o groups.csv
+  fastclust cluster --help"""
 _EXIT_FAILED = 1
 _EXIT_INTERRUPTED = 130
 _EXIT_PIPE_CLOSED = 141

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
+from .._extras import require
+
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 IMAGE_SUFFIXES = (".png", ".tif", ".tiff")
@@ -44,6 +46,16 @@ def add_threads_option(parser: Parser) -> None:
     )
 
 
+def add_plot_option(parser: Parser, purpose: str) -> None:
+    def plot_path(text: str) -> Path:
+        require("matplotlib", "plot", "--plot")
+        return path_ending(".png", ".svg", ".pdf")(text)
+
+    parser.add_argument(
+        "--plot", type=plot_path, metavar="FILE", help=f"{purpose} into a .png, .svg or .pdf"
+    )
+
+
 def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the parameters that every estimator takes, with a progress bar on a terminal."""
     return {
@@ -64,9 +76,9 @@ def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
     return whole_number
 
 
-def path_ending(*suffixes: str) -> Callable[[str], Path]:
+def path_ending(*suffixes: str, or_stream: bool = False) -> Callable[[str], Path]:
     def path(text: str) -> Path:
-        if Path(text).suffix.lower() not in suffixes:
+        if Path(text).suffix.lower() not in suffixes and not (or_stream and text == "-"):
             raise argparse.ArgumentTypeError(
                 f"give a file name that ends in {' or '.join(suffixes)}, not {text!r}"
             )

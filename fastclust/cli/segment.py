@@ -48,6 +48,7 @@ def add_parser(commands: Commands) -> Parser:
         metavar="N",
         help=f"the number of classes, 1 to {MAX_CLASSES}",
     )
+    parser.add_argument("--method", choices=["kmeans"], default="kmeans", help="k-means on colour")
     add_fit_options(parser)
     return parser
 

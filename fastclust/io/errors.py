@@ -1,9 +1,10 @@
-"""What the readers share: their error, and their limit on an image's size."""
+"""What the readers share: their error, and their limits on size."""
 
 from os import PathLike
 
 MAX_PIXELS = 500_000_000
 MAX_SAMPLES = 4_000_000_000
+MAX_COLUMNS = 100_000
 
 
 class UnreadableError(ValueError):
@@ -16,16 +17,16 @@ class UnreadableError(ValueError):
         return "Cannot read {}: {}".format(*self.args)
 
 
-def first_bytes(path: str | PathLike[str], count: int = 8) -> bytes:
-    """Return the start of a file, which tells its format whatever its name."""
+def read_bytes(path: str | PathLike[str], count: int = -1) -> bytes:
+    """Return a file's content, or its first `count` bytes."""
     try:
         with open(path, "rb") as file:
-            start = file.read(count)
+            content = file.read(count)
     except OSError as error:
         raise UnreadableError(path, f"{error.strerror}. Check the path.") from error
-    if not start:
+    if not content:
         raise UnreadableError(path, "it is empty. Copy or export it again.")
-    return start
+    return content
 
 
 def damaged(path: str | PathLike[str], detail: object) -> UnreadableError:
@@ -38,4 +39,12 @@ def check_image_size(path: str | PathLike[str], width: int, height: int, n_bands
             path,
             f"it has {width} x {height} pixels of {n_bands} bands, and the limits are "
             f"{MAX_PIXELS:,} pixels and {MAX_SAMPLES:,} samples. Crop it or scale it down.",
+        )
+
+
+def check_table_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"it has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Put one object on each row, or keep fewer columns."
         )

@@ -11,7 +11,7 @@ import numpy as np
 from .._extras import require
 from ..image.pixels import Pixels
 from . import tiff
-from .errors import UnreadableError, check_image_size, damaged, first_bytes
+from .errors import UnreadableError, check_image_size, damaged, read_bytes
 from .output import atomic_output
 
 _COLOUR_BANDS = ("red", "green", "blue")
@@ -72,7 +72,7 @@ def _open(rasterio: Any, path: Path, **settings: Any) -> Iterator[Any]:
 
 
 def _georeferencing(rasterio: Any, path: Path) -> dict[str, Any]:
-    driver = "GTiff" if first_bytes(path, 4) in tiff.SIGNATURES else None
+    driver = "GTiff" if read_bytes(path, 4) in tiff.SIGNATURES else None
     with _open(rasterio, path, driver=driver) as dataset:
         points, their_crs = dataset.gcps
         if points:

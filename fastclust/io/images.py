@@ -13,7 +13,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from ..image.pixels import Pixels, drop_nan, from_pillow, mask_transparent
 from . import geotiff, tiff
-from .errors import UnreadableError, check_image_size, damaged, first_bytes
+from .errors import UnreadableError, check_image_size, damaged, read_bytes
 from .output import atomic_output
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -39,7 +39,7 @@ def read_image(path: Path) -> Pixels:
     Transparent and no-data pixels are masked out. A file that cannot be read in full raises
     ValueError.
     """
-    is_tiff = first_bytes(path, 4) in tiff.SIGNATURES
+    is_tiff = read_bytes(path, 4) in tiff.SIGNATURES
     pixels = _read_with_pillow(path)
     if pixels is None and not is_tiff:
         raise UnreadableError(

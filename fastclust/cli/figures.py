@@ -1,0 +1,24 @@
+"""Draw into a file, with no window."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..io.output import atomic_output
+from .report import Report
+
+_PANEL_INCHES = (6.4, 5.0)
+
+
+@contextmanager
+def figure(path: Path, report: Report, n_panels: int = 1) -> Iterator[Any]:
+    """Give a row of axes, and write them to `path` when the block ends."""
+    from matplotlib.figure import Figure
+
+    width, height = _PANEL_INCHES
+    page = Figure(figsize=(width * n_panels, height), dpi=150, layout="compressed")
+    yield page.subplots(1, n_panels, squeeze=False)[0]
+    with atomic_output(path) as draft:
+        page.savefig(draft, format=path.suffix[1:].lower(), bbox_inches="tight")
+    report.wrote("plot", path)

@@ -1,0 +1,99 @@
+"""The steps that the commands on tables share."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..io.columns import Measurements, listing, with_types
+from ..io.tables import Table, write_table
+from .report import Report, count
+
+_CLUSTERS_SHOWN = 30
+_COLUMNS_SHOWN = 8
+
+
+def describe_input(table: Table, used: Measurements, report: Report) -> None:
+    n_rows = table.rows_above + len(table)
+    report.add(
+        f"Read {count(n_rows, 'row')}. Columns used: {listing(used.names)}.",
+        rows=n_rows,
+        columns=used.names,
+        passed_through=used.left_out,
+    )
+    if used.left_out:
+        reasons = [f"{name} ({reason})" for name, reason in used.left_out.items()]
+        report.add(f"Passed through: {listing(reasons)}.")
+    if table.layout and table.layout.title_lines:
+        skipped = table.layout.title_lines
+        report.add(f"Skipped {count(skipped, 'line')} above the table.", skipped_lines=skipped)
+    if table.layout and table.header is None:
+        report.add("The first row was read as data. If it names the columns, pass --header.")
+
+
+def cluster_sizes(labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Count the rows with no cluster, then those of each cluster."""
+    return np.bincount(labels + 1, minlength=n_clusters + 1)
+
+
+def describe_clusters(
+    sizes: np.ndarray, centers: np.ndarray, names: list[str], report: Report
+) -> None:
+    unassigned, *sizes_ = sizes.tolist()
+    clusters = [
+        {
+            "cluster": label,
+            "size": size,
+            "center": {
+                n: x if np.isfinite(x) else None for n, x in zip(names, center, strict=True)
+            },
+        }
+        for label, (size, center) in enumerate(zip(sizes_, centers.tolist(), strict=True))
+    ]
+    report.add(clusters=clusters, unassigned=unassigned)
+    shown = centers[:_CLUSTERS_SHOWN, :_COLUMNS_SHOWN]
+    columns = [_formatted(column) for column in shown.T]
+    report.add_table(
+        ["cluster", "size", *names[:_COLUMNS_SHOWN]],
+        [
+            [str(label), f"{sizes_[label]:,}", *cells]
+            for label, cells in enumerate(zip(*columns, strict=True))
+        ],
+    )
+    if shown.shape != centers.shape:
+        report.add(f"--json gives all {len(centers):,} centres in full.")
+    if unassigned:
+        report.add(f"No cluster for {count(unassigned, 'row')} with no values in these columns.")
+
+
+def cluster_columns(labels: np.ndarray, memberships: np.ndarray | None) -> dict[str, Any]:
+    """Return the columns to add. They are empty for a row with no cluster."""
+    columns: dict[str, Any] = {"cluster": pl.Series(labels).replace(-1, None)}
+    if memberships is not None:
+        for label, shares in enumerate(memberships.T):
+            columns[f"membership_{label}"] = np.where(labels < 0, np.nan, shares)
+    return columns
+
+
+def write_result(
+    path: Path, table: Table, used: Measurements, columns: dict[str, Any], report: Report
+) -> None:
+    if path.suffix.lower() in (".parquet", ".npy"):
+        table = with_types(table, used)
+    result = table.with_columns(columns)
+    write_table(path, result)
+    added = result.names[len(table.names) :]
+    if added:
+        report.add(f"Added: {listing(added)}.", added=added)
+    report.wrote("output", path)
+
+
+def _formatted(values: np.ndarray) -> list[str]:
+    """Show four digits of the largest value, and more where it takes more to tell them apart."""
+    finite = values[np.isfinite(values)].astype(np.float64)
+    largest = np.abs(finite).max(initial=0)
+    if not 1e-4 < largest < 1e12:
+        return [f"{value:.4g}" for value in values]
+    decimals = 3 - np.floor(np.log10(min(largest, 10 * np.ptp(finite)) or largest))
+    return [f"{value:z.{int(np.clip(decimals, 0, 8))}f}" for value in values]

@@ -1,0 +1,109 @@
+"""Split CSV and TSV into cells, which stay text so that they can be written back unchanged."""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import polars as pl
+
+from .errors import check_table_width
+from .layout import Layout, Record, find_layout, records
+from .style import Style
+
+HEAD_LINES = 200
+_BATCH_CELLS = 1_000_000
+
+
+def read_cells(content: bytes, style: Style) -> tuple[pl.DataFrame, Layout]:
+    """Return the rows below the header, in columns named by position. Raises ValueError."""
+    if codecs.lookup(style.encoding).name != "utf-8":
+        content = content.decode(style.encoding).encode()
+    head = list(islice(_lines(content), HEAD_LINES + (style.skip or 0)))
+    if "".join(head).count("\0") > len(head):
+        raise ValueError(
+            "it is not text in this encoding. Pass another, such as --encoding utf-16."
+        )
+    layout = find_layout(head, style)
+    check_table_width(layout.width)
+    cells = _split_quickly(content, head, layout)
+    if cells is None:
+        lines = islice(_lines(content), layout.lines_above_data, None)
+        rows = records(
+            _until_quotes_close(lines, layout), layout.separator, layout.lines_above_data
+        )
+        batches = iter(lambda: list(islice(rows, _BATCH_CELLS // layout.width + 1)), [])
+        cells = pl.concat([to_frame([], layout), *(to_frame(batch, layout) for batch in batches)])
+    return _without_empty_end(cells), layout
+
+
+def to_frame(rows: list[Record], layout: Layout) -> pl.DataFrame:
+    """Check that each row fills the columns. A note on a line of its own is a row of one cell."""
+    width = layout.width
+    for lines_above, cells in rows:
+        if len(cells) == width:
+            continue
+        if 1 < len(cells) < width or any(cells[width:]):
+            raise ValueError(
+                f"line {lines_above + 1} has {len(cells)} cells where the table has {width}. "
+                "Mend that line, quote cells that hold the separator, or pass --separator."
+            )
+        cells[:] = (cells + [""] * width)[:width]
+    frame = pl.DataFrame([row.cells for row in rows], schema=_schema(width), orient="row")
+    return frame.select(pl.all().replace("", None))
+
+
+def _schema(width: int) -> pl.Schema:
+    return pl.Schema((str(index), pl.String()) for index in range(width))
+
+
+def _lines(content: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+
+
+def _until_quotes_close(lines: Iterable[str], layout: Layout) -> Iterator[str]:
+    """Pass on the lines, and refuse a quote that would swallow the rest of the file."""
+    opened = None
+    for number, line in enumerate(lines, layout.lines_above_data + 1):
+        if '"' in line:
+            probe = ['"' + line if opened else line, "end"]
+            opened = (
+                (opened or number) if len(list(records(probe, layout.separator))) == 1 else None
+            )
+        yield line
+    if opened:
+        raise ValueError(f'the quote (") on line {opened} is never closed. Close or remove it.')
+
+
+def _split_quickly(content: bytes, head: list[str], layout: Layout) -> pl.DataFrame | None:
+    """Split a regular file on all cores. Return None if any row needs a closer look."""
+    if layout.separator == " " or any(line.endswith("\r") for line in head):
+        return None
+    try:
+        cells = pl.read_csv(
+            content,
+            has_header=False,
+            separator=layout.separator,
+            skip_lines=layout.lines_above_data,
+            schema=_schema(layout.width),
+        )
+    except (pl.exceptions.PolarsError, OSError):
+        return None
+    if not cells[:, -1].has_nulls():
+        return cells
+    # Polars pads a short row in silence, so count the separators that the rows lack.
+    in_cells = cells.select(pl.all().str.count_matches(layout.separator, literal=True).sum())
+    above = "".join(head[: layout.lines_above_data]).count(layout.separator)
+    between_cells = content.count(layout.separator.encode()) - above - sum(in_cells.row(0))
+    if between_cells == len(cells) * (layout.width - 1):
+        return cells
+    cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+    return cells if between_cells == len(cells) * (layout.width - 1) else None
+
+
+def _without_empty_end(cells: pl.DataFrame) -> pl.DataFrame:
+    """Drop the rows of bare separators that spreadsheets leave below a table."""
+    if cells.is_empty() or any(cells.row(-1)):
+        return cells
+    last = cells.select(pl.any_horizontal(pl.all() != "").arg_true().max()).item()
+    return cells.head(0 if last is None else last + 1)

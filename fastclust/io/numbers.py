@@ -1,0 +1,96 @@
+"""Turn a column of cells into numbers, or say why it is not quite one."""
+
+import re
+from itertools import product
+from typing import NamedTuple
+
+import polars as pl
+
+from .style import LOOKS_NUMERIC, Style, looks_numeric
+
+_SAMPLE_SIZE = 10_000
+_FEW_WORDS = 2
+_THOUSANDS_MARKS = {",": ",", ".": "[.]", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
+
+
+class Parsed(NamedTuple):
+    """`numbers` is null at gaps and at the rows in `words`, whose cells are not numbers."""
+
+    numbers: pl.Series
+    words: pl.Series
+
+
+def parse(cells: pl.Series, style: Style) -> Parsed:
+    """Read a column of text, or one that its file already types as numbers."""
+    if cells.dtype.is_numeric():
+        numbers = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
+        codes = [float(word) for word in style.na if re.fullmatch(r"-?[0-9]+(\.[0-9]*)?", word)]
+        return Parsed(
+            numbers.replace(codes, None) if codes else numbers, pl.Series(dtype=pl.UInt32)
+        )
+    if style.decimal == "," or style.thousands or any(map(looks_numeric, style.na)):
+        return _parse_slowly(cells, style)
+    numbers = cells.cast(pl.Float64, strict=False)
+    failed = (numbers.is_null() & cells.is_not_null()).arg_true()
+    if failed.is_empty():
+        return Parsed(numbers, failed)
+    retried = _parse_slowly(cells.gather(failed), style)
+    return Parsed(numbers.scatter(failed, retried.numbers), failed.gather(retried.words))
+
+
+def is_text(cells: pl.Series, style: Style) -> bool:
+    """Tell a column of names or dates from one of numbers, however badly those are written."""
+    sample = cells.drop_nulls()
+    sample = sample.gather_every(len(sample) // _SAMPLE_SIZE + 1).str.strip_chars()
+    sample = sample.filter(~sample.str.to_lowercase().is_in(style.gap_words))
+    numeric = (
+        sample.str.contains(LOOKS_NUMERIC) | sample.cast(pl.Float64, strict=False).is_not_null()
+    )
+    words, numbers = sample.filter(~numeric), sample.filter(numeric)
+    # "not detected" may fill most of a column of measurements.
+    few_words = words.n_unique() <= _FEW_WORDS < numbers.n_unique()
+    return len(words) > len(numbers) and not few_words
+
+
+def cure(cell: str, style: Style) -> str:
+    """Say how to have `cell`, which is not a number under `style`, read as intended."""
+    cell = cell.strip()
+    if not looks_numeric(cell):
+        return f"If it marks a gap, pass --na={_quoted(cell)}; otherwise mend the cell"
+    marks = [mark for mark, pattern in _THOUSANDS_MARKS.items() if re.search(pattern, cell)]
+    options = []
+    for thousands, decimal in product([None, *marks], style.decimal or ",."):
+        reading = Style(decimal=decimal, thousands=thousands)
+        if thousands != decimal and _parse_slowly(pl.Series([cell]), reading).words.is_empty():
+            flags = ["--decimal ,"] if decimal == "," else []
+            flags += [f"--thousands {_quoted(thousands)}"] if thousands else []
+            options.append(" ".join(flags) or "--decimal .")
+    if options:
+        return f"Pass {' or '.join(options)}"
+    return "Save the column as plain numbers, with one decimal mark and no units or signs"
+
+
+def could_be_thousands(cells: pl.Series) -> str | None:
+    """Return a cell such as 1.234, if every dot in the column may as well group thousands."""
+    dotted = cells.filter(cells.str.contains(".", literal=True)).str.strip_chars()
+    if len(dotted) and dotted.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").all():
+        return str(dotted[0])
+    return None
+
+
+def _parse_slowly(cells: pl.Series, style: Style) -> Parsed:
+    text = cells.str.strip_chars()
+    is_gap = text.is_null() | text.str.to_lowercase().is_in(style.gap_words)
+    text = text.str.replace("\u2212", "-", literal=True)
+    if style.thousands:
+        mark, decimal = _THOUSANDS_MARKS[style.thousands], style.decimal or "."
+        grouped = text.str.contains(f"^[-+]?[0-9]{{1,3}}({mark}[0-9]{{3}})+([{decimal}][0-9]*)?$")
+        text = text.str.replace_all(mark, "").zip_with(grouped.fill_null(False), text)
+    if style.decimal == ",":
+        text = text.str.replace_many([",", "."], [".", ","])
+    numbers = text.cast(pl.Float64, strict=False).set(is_gap, None)
+    return Parsed(numbers, (numbers.is_null() & ~is_gap).arg_true())
+
+
+def _quoted(word: str) -> str:
+    return word if re.fullmatch(r"[\w.,-]+", word) else f'"{word}"'

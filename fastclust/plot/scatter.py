@@ -1,0 +1,96 @@
+"""Clusters in two dimensions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.decomposition import PCA
+
+from .._core.inputs import as_table
+from ..io.palette import distinct_palette
+from .canvas import Axes, add_legend, axes_or_new, literal
+
+MAX_POINTS = 50_000
+_MAX_COLOURS = 255
+
+
+def clusters(
+    X: ArrayLike,
+    labels: ArrayLike,
+    centers: ArrayLike | None = None,
+    *,
+    feature_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the rows of X, coloured by cluster.
+
+    Two features are the axes, and one is drawn against the row number. More are projected on
+    their first two principal components, so scale them as you did for the fit. A gap is drawn
+    at its cluster's mean. Of more than 50,000 rows, a random 50,000 are drawn.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+    labels : array-like of shape (n_rows,)
+        Rows labelled -1 are left out.
+    centers : array-like of shape (n_clusters, n_features), optional
+    feature_names : sequence of str, optional
+        By default, the names of X's columns.
+    ax : matplotlib.axes.Axes, optional
+    """
+    values, labels = as_table(X, "X"), np.asarray(labels)
+    n_rows, n_features = values.shape
+    if labels.shape != (n_rows,):
+        raise ValueError(f"Give one label for each of the {n_rows} rows, not shape {labels.shape}.")
+    if feature_names is None:
+        feature_names = list(getattr(X, "columns", [f"feature {j}" for j in range(n_features)]))
+    labelled = np.flatnonzero(labels != -1)
+    if len(labelled) == 0:
+        raise ValueError("No row has a cluster. Give labels other than -1.")
+    drawn = np.random.default_rng(0).choice(labelled, min(len(labelled), MAX_POINTS), replace=False)
+    names, groups = np.unique(labels[drawn], return_inverse=True)
+    points = _fill_gaps(values[drawn].astype(np.float64), groups)
+    marks = np.empty((0, n_features)) if centers is None else as_table(centers, "centers")
+    if marks.shape[1] != n_features:
+        raise ValueError(f"Give centers with X's {n_features} features, not {marks.shape[1]}.")
+
+    titles = [literal(name) for name in feature_names]
+    if n_features == 1:
+        points, titles = np.c_[points, drawn], [titles[0], "row"]
+        marks = np.c_[marks, np.full(len(marks), (n_rows - 1) / 2)]
+    elif n_features > 2:
+        points, marks, titles = _project(points, marks)
+
+    ax = axes_or_new(ax)
+    colours = np.resize(distinct_palette(min(len(names), _MAX_COLOURS)) / 255, (len(names), 3))
+    size = float(np.clip(8000 / len(points), 2, 30))
+    x, y = points.T
+    ax.scatter(x, y, s=size, c=colours[groups], linewidths=0, rasterized=len(points) > 5000)
+    x, y = marks.T
+    ax.scatter(x, y, s=110 if len(marks) < 30 else 25, c="black", marker="X", edgecolors="white")
+    ax.set(xlabel=titles[0], ylabel=titles[1])
+    if len(drawn) < len(labelled):
+        ax.set_title(f"{len(drawn):,} of {len(labelled):,} rows")
+    add_legend(ax, "cluster", names.tolist(), colours)
+    return ax
+
+
+def _fill_gaps(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    for column in points.T:
+        gaps = np.isnan(column)
+        if gaps.any():
+            overall = column[~gaps].mean() if not gaps.all() else 0
+            sums, counts = np.bincount(groups, np.nan_to_num(column)), np.bincount(groups, ~gaps)
+            column[gaps] = np.where(counts, sums / counts.clip(1), overall)[groups[gaps]]
+    return points
+
+
+def _project(points: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    if not np.ptp(points, axis=0).any():
+        return points[:, :2], marks[:, :2], ["", ""]
+    pca = PCA(2, random_state=0).fit(points)
+    titles = [
+        f"principal component {number} ({share:.0%} of the variance)"
+        for number, share in enumerate(pca.explained_variance_ratio_, 1)
+    ]
+    return pca.transform(points), np.nan_to_num(marks - pca.mean_) @ pca.components_.T, titles

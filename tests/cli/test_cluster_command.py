@@ -1,0 +1,145 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from PIL import Image
+from sklearn.metrics import adjusted_rand_score
+
+import fastclust
+
+TRUTH = np.arange(60) % 3
+NOISE = np.random.default_rng(0).normal(size=(60, 3))
+# The groups show only in the columns with small numbers.
+FRAME = pd.DataFrame(
+    {
+        "id": [f"{number:04}" for number in np.arange(60) * 37],
+        "note": ['a, "b"', "=1+1", "né"] * 20,
+        "length_m": [f"{x:.4f}" for x in TRUTH * 0.01 + NOISE[:, 0] * 0.0005],
+        "width_m": [f"{x:.4f}" for x in (TRUTH == 1) * 0.02 + NOISE[:, 1] * 0.0005],
+        "mass_g": (5000 + TRUTH * 400 + NOISE[:, 2] * 300).astype(int),
+    }
+)
+USED = ["length_m", "width_m", "mass_g"]
+
+
+@pytest.fixture(autouse=True)
+def table(shell):
+    FRAME.to_csv("in.csv", index=False)
+
+
+def clusters(path="out.csv"):
+    return pd.read_csv(path)["cluster"]
+
+
+def test_rows_come_back_intact_with_their_cluster(shell):
+    facts = shell.json("cluster in.csv -k 3 -o out.csv")
+    lines = Path("out.csv").read_text().splitlines()
+    assert [line.rpartition(",")[0] for line in lines] == Path("in.csv").read_text().splitlines()
+    assert adjusted_rand_score(TRUTH, clusters()) == 1
+    assert facts["columns"] == USED
+    assert facts["passed_through"] == {"id": "identifier", "note": "text"}
+    means = pd.read_csv("out.csv").groupby("cluster")[USED].mean()
+    for found in facts["clusters"]:
+        assert found["size"] == 20
+        assert found["center"] == pytest.approx(means.loc[found["cluster"]].to_dict())
+
+
+def test_without_scaling_the_largest_unit_decides(shell):
+    shell.text("cluster in.csv -k 3 -o out.csv --no-scale")
+    assert np.count_nonzero(np.diff(clusters()[FRAME["mass_g"].argsort()])) == 2
+
+
+def test_gaps(shell):
+    frame = FRAME.copy()
+    frame.loc[0, USED[:2]], frame.loc[1, "length_m"] = "NA", ""
+    frame.drop(columns="mass_g").to_csv("in.csv", index=False)
+    assert "No cluster for 1 row" in shell.text("cluster in.csv -k 3 -o out.csv")
+    assert np.isnan(clusters()[0])
+    assert adjusted_rand_score(TRUTH[1:], clusters()[1:]) == 1
+
+
+def test_an_earlier_result_is_neither_used_nor_overwritten(shell):
+    shell.text("cluster in.csv -k 3 -o out.csv")
+    facts = shell.json("cluster out.csv -k 2 -o again.csv")
+    assert (facts["columns"], facts["added"]) == (USED, ["cluster_2"])
+
+
+def test_parquet_and_npy(shell):
+    shell.text("cluster in.csv -k 3 -o out.parquet")
+    typed = pl.read_parquet("out.parquet")
+    assert typed.dtypes == [pl.String, pl.String, pl.Float64, pl.Float64, pl.Int64, pl.Int32]
+    np.save("in.npy", typed[USED].to_numpy())
+    shell.text("cluster in.npy -k 3 -o out.npy")
+    assert np.array_equal(np.load("out.npy"), typed[[*USED, "cluster"]].to_numpy())
+
+
+def test_a_pipe_gives_the_same_rows_and_keeps_the_summary_apart(shell):
+    shell.text("cluster in.csv -k 3 -o out.csv")
+    command = [sys.executable, "-X", "importtime", "-m", "fastclust", "cluster", "-", "-k3", "-o-"]
+    done = subprocess.run(command, input=Path("in.csv").read_bytes(), capture_output=True)
+    assert done.stdout == Path("out.csv").read_bytes()
+    assert b"Read 60 rows" in done.stderr
+    assert b"sklearn" not in done.stderr
+
+
+@pytest.mark.parametrize("scale", ["", "--no-scale"])
+def test_a_saved_model_takes_the_users_units_in_any_column_order(shell, scale):
+    fitted = shell.json(f"cluster in.csv -k 3 -o out.csv --save model.fcl {scale}")
+    FRAME.iloc[:, ::-1].rename(columns=str.upper).to_csv("new.tsv", sep="\t", index=False)
+    facts = shell.json("predict model.fcl new.tsv -o new.csv")
+    assert clusters("new.csv").equals(clusters())
+    assert list(facts["clusters"][0]["center"].values()) == pytest.approx(
+        list(fitted["clusters"][0]["center"].values())
+    )
+    assert list(fastclust.load("model.fcl").predict(FRAME[USED].astype(float))) == list(clusters())
+    shell.text(f"cluster in.csv -k 3 -o unsaved.csv {scale}")
+    assert clusters("unsaved.csv").equals(clusters())
+
+
+def test_a_model_from_python_needs_as_many_columns(shell):
+    model = fastclust.KMeans(2, random_state=0).fit(FRAME[USED[:2]].to_numpy(float))
+    fastclust.save(model, "model.fcl")
+    assert "takes 2 columns, but got 3" in shell.error("predict model.fcl in.csv -o out.csv")
+    shell.text("predict model.fcl in.csv -o out.csv --exclude mass_g")
+    assert list(clusters()) == list(model.labels_)
+
+
+def test_plot(shell):
+    shell.text("cluster in.csv -k 3 -o out.csv --plot plot.png")
+    with Image.open("plot.png") as image:
+        assert (0x59, 0xA1, 0x4F) in {colour for _, colour in image.convert("RGB").getcolors(10**6)}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("cluster in.csv -k 61 -o out.csv", "smaller -k"),
+        ("cluster in.csv -k 3 -o in.csv", "it is an input"),
+        ("cluster in.csv -k 3 -o out.csv --save in.csv", "it is an input"),
+        ("cluster in.csv -k 3 -o out.xlsx", "ends in .csv"),
+        ("cluster in.csv -k 3 -o out.npy", "cannot hold the column 'id'"),
+        ("cluster in.csv -k 3 -o out.csv --columns note", "not a number"),
+        ("cluster in.csv -k 3 -o out.csv --exclude height", "no column 'height'"),
+        ("cluster in.csv -k 3 -o out.csv --encoding elvish", "such as cp1252"),
+        ("predict in.csv in.csv -o out.csv", "not a model"),
+    ],
+)
+def test_errors_take_one_line(shell, line, message):
+    assert message in shell.error(line)
+
+
+@pytest.mark.parametrize(("module", "extra"), [("polars", "tables"), ("matplotlib", "plot")])
+def test_a_missing_extra_is_named_before_any_work(shell, monkeypatch, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f'pip install ".[{extra}]"' in shell.error("cluster in.csv -k 3 -o out.csv --plot p.png")
+
+
+def test_penguins(shell, public_data):
+    facts = shell.json("cluster -k 3 -o out.csv", public_data / "tables/penguins.csv")
+    assert (facts["passed_through"]["year"], facts["unassigned"]) == ("date", 2)
+    result = pd.read_csv("out.csv").dropna(subset="cluster")
+    assert adjusted_rand_score(result["species"], result["cluster"]) > 0.78

@@ -1,0 +1,230 @@
+import codecs
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastclust.io import errors
+from fastclust.io.columns import measurements
+from fastclust.io.style import Style
+from fastclust.io.tables import read_table, write_table
+
+CLEAN = "name,x,y\nAnn,1.5,20\nBob,NA,35\nCy,-3,\nDee,4e1,10\n"
+VALUES = [[1.5, 20], [np.nan, 35], [-3, np.nan], [40, 10]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def table_of(text, **style):
+    Path("in[1].csv").write_bytes(text.encode(style.get("encoding", "utf-8")))
+    return read_table(Path("in[1].csv"), Style(**style))
+
+
+def column_of(cells, name="x", **style):
+    rows = "".join(f"{cell}\t{index * 3}\n" for index, cell in enumerate(cells))
+    return measurements(table_of(f"{name}\tother\n{rows}", **style))
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned": CLEAN.replace(",\n", ",NA\n").replace(",", "   "),
+    "spaces after": CLEAN.replace(",", ", "),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "mixed ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last end": CLEAN.rstrip(),
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "line of spaces": CLEAN.replace("Bob", "  \nBob"),
+    "bare separators": CLEAN + ",,\n,,\n",
+    "title": "Staff, by size\n\n" + CLEAN,
+    "padded title": "Staff,,\n,,\n" + CLEAN,
+    "excel hint": "sep=,\n" + CLEAN,
+    "empty last column": CLEAN.replace("\n", ",\n"),
+    "separator after data": CLEAN.replace("\n", ",\n").replace("y,\n", "y\n", 1),
+    "row names": "name,x,y\n" + "".join(f"r,{row}\n" for row in CLEAN.split()[1:]),
+    "quoted": CLEAN.replace("Ann", '"Ann, ""A""\nSmith"').replace("20", '"20"'),
+    "inches": CLEAN.replace("Ann", '5" disk').replace("Cy", '3" disk'),
+    "comment sign": CLEAN.replace("Bob", "#2"),
+}
+
+
+@pytest.mark.parametrize("text", FORMS.values(), ids=FORMS)
+def test_each_form_gives_the_clean_result(text):
+    used = measurements(table_of(text))
+    assert used.names == ["x", "y"]
+    assert_array_equal(used.values, VALUES)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_is_written_back_in_its_own_dialect(encoding):
+    text = 'né;x;x;\n007;1,50;NA;\n"a;b";2;3,0;=1+1\n'
+    table = table_of(text, encoding=encoding, decimal=",")
+    write_table(Path("out.csv"), table.with_columns({"x": np.array([0.5, 2.5])}))
+    written = Path("out.csv").read_bytes()
+    assert written.decode(encoding).replace('"0,5"', "0,5").replace('"2,5"', "2,5") == (
+        'né;x;x;;x_3\n007;1,50;NA;;0,5\n"a;b";2;3,0;=1+1;2,5\n'
+    )
+    assert written.startswith(codecs.BOM_UTF8) == (encoding == "utf-8-sig")
+
+
+def test_a_row_of_gaps_keeps_its_place():
+    assert_array_equal(measurements(table_of("x,y\n1,2\n,\n\n3,5\n")).values[:, 0], [1, np.nan, 3])
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["1", "2", "3"], 2),
+        ("1,\n2,3\n4,5\n", ["1", "2"], 3),
+        ("0,1\n0.5,2\n1.5,3\n", ["0", "1"], 2),
+        ("0,1\n5,2\n1,3\n", ["1", "2"], 3),
+        ("land,2019,2020\nPeru,5,7\nMali,2,1\n", ["land", "2019", "2020"], 2),
+        (",x\n0,1.5\n1,2.5\n", ["1", "x"], 2),
+        ("body mass\n1\n2\n", ["body mass"], 2),
+    ],
+)
+def test_the_header_is_told_from_data(text, names, n_rows):
+    table = table_of(text)
+    assert (table.names, len(table)) == (names, n_rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (EUROPEAN, r"'x', data row 1, has '1,5'.*Pass --decimal ,"),
+        ("1,5;2,5\n3,5;4,5\n", "Pass --decimal ,"),
+        ("x\n1,5\n2,5\n3,5\n", "no header of that width"),
+        ("x;y\n1.234;1\n987;2\n", "decimals or thousands"),
+        (CLEAN.replace("35", "lost"), r"'y', data row 2, has 'lost'.*--na=lost"),
+        (CLEAN.replace("35", '"1,035"'), "--decimal , or --thousands ,"),
+        ("x,y\n$5,1\n$7,2\n", "'x'.*no units"),
+        (CLEAN.replace("35", "inf"), "'y', data row 2, is infinite"),
+        (CLEAN.replace("Bob", "Bob,Jr"), "line 3 has 4 cells where the table has 3"),
+        (CLEAN.replace("NA,", ""), "line 3 has 2 cells"),
+        (CLEAN.replace("Cy", '"Cy'), "quote .* on line 4 is never closed"),
+        ("a,b,c\n1,2\n3,4\n5,6\n", "line 2 has 2 cells"),
+        ("x,y\n", "no rows"),
+        ("\n\n", "no rows"),
+        ("name,town\nAnn,Rome\n", r"No column holds measurements: found name \(text\)"),
+        ("PK\3\4", "Save the table as CSV"),
+    ],
+)
+def test_doubtful_files_name_the_cause(text, message):
+    with pytest.raises(ValueError, match=message):
+        measurements(table_of(text))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("n_plain_rows", [0, 5000])
+def test_another_encoding_asks_for_the_option(encoding, n_plain_rows):
+    Path("in.csv").write_bytes((CLEAN + "Al,1,2\n" * n_plain_rows + "Zoë,1,2\n").encode(encoding))
+    with pytest.raises(ValueError, match="--encoding"):
+        read_table(Path("in.csv"), Style())
+
+
+@pytest.mark.parametrize(
+    ("cells", "style", "expected"),
+    [
+        (["1,5", " -2 ", "n/a"], {"decimal": ","}, [1.5, -2, np.nan]),
+        (["1.234,5", "12"], {"decimal": ",", "thousands": "."}, [1234.5, 12]),
+        (["1\u00a0234", "\u22125"], {"thousands": " "}, [1234, -5]),
+        (["-999", "?", "3"], {"na": ("-999", "?")}, [np.nan, np.nan, 3]),
+    ],
+)
+def test_options_say_how_numbers_are_written(cells, style, expected):
+    assert_array_equal(column_of(cells, **style).values[:, 0], expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "style"),
+    [
+        (["1,5", "1.5"], {"decimal": ","}),
+        (["1,5", "1,500"], {"thousands": ","}),
+        (["<LOD"] * 5 + ["1.5", "2.5", "3.5"], {}),
+        (["1.5"] * 30_000 + ["oops"], {}),
+    ],
+)
+def test_a_column_that_is_nearly_numbers_is_never_dropped(cells, style):
+    with pytest.raises(ValueError, match=r"Column 'x'.*not a number"):
+        column_of(cells, **style)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("CustomerID", [17, 4, 99], "identifier"),
+        ("Order no.", [17, 4, 99], "identifier"),
+        ("area", ["01234", "90210"], "identifier"),
+        ("n", [3, 4, 5, 6, 7], "row number"),
+        ("Year", [2007, 2009], "date"),
+        ("when", ["2024-01-02", "01.02.2024", "1/2/24", "10:30"], "text"),
+        ("cluster", [0, 1, 0], "label"),
+        ("x", ["NA", ""], "empty"),
+        ("steps_per_day", [17, 4, 99], None),
+        ("NO", [17, 4, 4], None),
+        ("acid", [0.5, 0.7], None),
+        ("age", [20, 25, 31, 47, 50], None),
+    ],
+)
+def test_columns_that_measure_nothing_pass_through(name, cells, reason):
+    assert column_of(cells, name).left_out.get(name) == reason
+
+
+def test_columns_can_be_named():
+    table = table_of("ID,Body Mass,^x.*$\n7,1,5\n9,2,6\n")
+    assert measurements(table, ["body_mass", "ID"]).values.tolist() == [[1, 7], [2, 9]]
+    assert measurements(table, exclude=["Body Mass"]).names == ["^x.*$"]
+    with pytest.raises(ValueError, match=r"no column 'mass'\. It has ID, Body Mass"):
+        measurements(table, ["mass"])
+
+
+def test_parquet_keeps_its_types():
+    frame = pl.DataFrame(
+        {"*": [2**60 + 1, 5], "on": pl.Series([1, 2], dtype=pl.Date), "x": ["1.5", None]}
+    )
+    frame.write_parquet("in.data")
+    table = read_table(Path("in.data"), Style())
+    assert measurements(table).left_out == {"on": "date"}
+    write_table(Path("out.parquet"), table)
+    assert pl.read_parquet("out.parquet").equals(frame)
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">i4", "f2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(3,), (3, 2), (1, 3)])
+def test_npy(dtype, shape):
+    array = (np.arange(np.prod(shape)) * 3).astype(dtype).reshape(shape)
+    np.save("in.npy", array)
+    values = measurements(read_table(Path("in.npy"), Style())).values
+    assert_array_equal(values, array.reshape(shape[0], -1))
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [(np.array([{}]), "holds objects"), (np.ones((2, 2, 2)), "Reshape"), (np.ones(2) * 1j, "real")],
+)
+def test_other_arrays_are_refused(array, message):
+    np.save("in.npy", array)
+    with pytest.raises(ValueError, match=message):
+        read_table(Path("in.npy"), Style())
+
+
+def test_parquet_cut_short_is_refused():
+    pl.DataFrame({"x": range(100)}).write_parquet("in.parquet")
+    Path("in.parquet").write_bytes(Path("in.parquet").read_bytes()[:-20])
+    with pytest.raises(ValueError, match="damaged or cut short"):
+        read_table(Path("in.parquet"), Style())
+
+
+def test_too_many_columns_are_refused(monkeypatch):
+    monkeypatch.setattr(errors, "MAX_COLUMNS", 2)
+    with pytest.raises(ValueError, match="3 columns, and the limit is 2"):
+        table_of(CLEAN)
