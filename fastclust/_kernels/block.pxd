@@ -5,16 +5,18 @@ from libc.stdint cimport int32_t
 
 from .centers cimport Centers
 from .exact cimport (
-    gap_stretch, gappy_squared_distance, inverse_length, squared_distance, squared_length,
+    gap_stretch, gappy_squared_distance, inverse_length, short_squared_distance, squared_distance,
+    squared_length,
 )
 from .source cimport Source
-from .vec cimport VECTOR_BYTES, real
+from .vec cimport VECTOR_BYTES, prefetch, prefetch_far, real
 
 cdef cppclass Block[T]:
     const Source* source
     Centers[T]* centers
     void* job  # the running kernel's own arguments
     void* scratch  # the running kernel's own memory for this thread
+    void* screen  # see screen.pxd; NULL if all scores are computed in full
     Py_ssize_t capacity  # a whole number of tiles
     Py_ssize_t n_unusable  # rows met so far that have no finite distance
 
@@ -23,6 +25,8 @@ cdef cppclass Block[T]:
     const T** rows
     double* scales  # cosine: 1 / |observed part of the row|; else NULL
     T* buffer
+    const char* ahead  # memory that the next block will probably read
+    const char* ahead_end
     double* observed  # cosine with gaps: room for the observed part of a row and of a centre
 
     # Set by score_rows. A tile is two vectors of rows, one row to a lane.
@@ -75,12 +79,41 @@ cdef inline void scale_rows(Block[real]* block) noexcept nogil:
             block.scales[i] = inverse_length(block.rows[i], d)
 
 
+cdef inline void read_ahead(Block[real]* block, Py_ssize_t n_bytes) noexcept nogil:
+    """Request some of the next block, so that memory works while this one is computed."""
+    cdef const char* line = block.ahead
+    cdef const char* end = min(line + n_bytes, block.ahead_end)
+    while line < end:
+        prefetch_far(line)
+        line += 64
+    block.ahead = line
+
+
+cdef inline void request_rows(
+    const Source* source, const Py_ssize_t* ids, Py_ssize_t count
+) noexcept nogil:
+    """Request the starts of scattered rows, which the hardware cannot foresee."""
+    cdef Py_ssize_t i, line, reach = min(source.row_bytes, 256)
+    if source.first_row:
+        for i in range(count):
+            for line in range((reach + 63) // 64):
+                prefetch(source.first_row + ids[i] * source.row_stride + 64 * line)
+            prefetch(source.first_row + ids[i] * source.row_stride + reach - 1)
+
+
 cdef inline void fetch_rows(
     Block[real]* block, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count
 ) noexcept nogil:
     """Get `count` rows, at least one: those in `ids` (with start 0), or those from `start` on."""
+    cdef const Source* source = block.source
     block.count = count
-    block.source.fetch(block.source, start, ids, count, <const void**>block.rows, block.buffer)
+    block.ahead = block.ahead_end = source.first_row
+    if ids:
+        request_rows(source, ids, count)
+    elif source.first_row and source.row_stride <= 2 * source.row_bytes:
+        block.ahead += (start + count) * source.row_stride
+        block.ahead_end += min(start + 2 * count, source.n_rows) * source.row_stride
+    source.fetch(source, start, ids, count, <const void**>block.rows, block.buffer)
     if block.scales:
         scale_rows(block)
 
@@ -123,6 +156,18 @@ cdef inline double exact_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) n
         if scale == 0 or (centers.bias[c] and scale < INFINITY):
             return 2
     return squared_distance(block.rows[i], scale, centers.precise + c * d, d)
+
+
+cdef inline void own_scores(Block[real]* block, const int32_t* labels, double* out) noexcept nogil:
+    """Put each row's exact score against the centre of its label in `out`; for -1, the first."""
+    cdef Py_ssize_t i, d = block.centers.n_features
+    cdef const real* values = block.centers.values
+    if block.source.has_gaps or block.centers.precise or d > 128:
+        for i in range(block.count):
+            out[i] = exact_score(block, i, max(labels[i], 0))
+    else:  # short rows, where choosing the form would cost as much as the sum
+        for i in range(block.count):
+            out[i] = short_squared_distance(block.rows[i], 1, values + max(labels[i], 0) * d, d, 0)
 
 
 cdef inline double row_size(Block[real]* block, Py_ssize_t i) noexcept nogil:

@@ -19,7 +19,6 @@ cdef inline double short_squared_distance(
 ) noexcept nogil:
     cdef Vec[double] sums[4]
     cdef Vec[double] gap, factor = splat(scale)
-    cdef double part[8]
     cdef double result = 0, difference
     cdef Py_ssize_t j, v, at
     if d >= 8:
@@ -31,11 +30,11 @@ cdef inline double short_squared_distance(
                 gap = widen(x + at) * factor - widen(center + at)
                 gap = gap * gap
                 sums[v] = sums[v] + (maximum(gap, splat(<double>0)) if has_gaps else gap)
-        for v in range(8 // DOUBLE_LANES):
-            store(part + v * DOUBLE_LANES, sums[v])
-        result = ((part[0] + part[1]) + (part[2] + part[3])) + (
-            (part[4] + part[5]) + (part[6] + part[7])
-        )
+        result = total(sums[0])
+        if DOUBLE_LANES <= 4:
+            result += total(sums[1])
+        if DOUBLE_LANES == 2:
+            result += total(sums[2]) + total(sums[3])
     for j in range(d & ~7, d):
         difference = x[j] * scale - center[j]
         difference *= difference

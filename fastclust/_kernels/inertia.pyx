@@ -4,8 +4,8 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t
 
 from .arrays cimport bind, reserve
-from .block cimport Block, exact_score, fetch_rows
-from .scan cimport Scan, Span, open_exact_scan, run_scan
+from .block cimport Block, fetch_rows, own_scores
+from .scan cimport MAX_BLOCK_ROWS, Scan, Span, open_exact_scan, run_scan
 from .source cimport open_source
 from .vec cimport real
 
@@ -21,15 +21,18 @@ cdef struct Job:
 cdef void visit(Block[real]* block, Span span) noexcept nogil:
     cdef Job job = (<Job*>block.job)[0]
     cdef Py_ssize_t i, row, start = span.start
+    cdef int32_t last = block.centers.count - 1
     cdef double cost, total = 0, factor = 0.5 if block.scales else 1
-    cdef int32_t label
+    cdef double scores[MAX_BLOCK_ROWS]
     while start < span.stop:
         fetch_rows(block, start, NULL, min(block.capacity, span.stop - start))
         for i in range(block.count):
+            block.labels[i] = min(job.labels[start + i], last) if job.labels else 0
+        own_scores(block, block.labels, scores)
+        for i in range(block.count):
             row = start + i
-            label = job.labels[row] if job.labels else 0
-            cost = factor * exact_score(block, i, label) if 0 <= label < block.centers.count else 0
-            if cost != cost or (job.weights and job.weights[row] == 0):
+            cost = factor * scores[i]
+            if cost != cost or block.labels[i] < 0 or (job.weights and job.weights[row] == 0):
                 cost = 0
             if job.costs:
                 job.costs[row] = cost

@@ -6,11 +6,12 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from .arrays cimport bind
-from .block cimport Block, exact_score, fetch_rows, lanes
+from .block cimport Block, exact_score, fetch_rows, lanes, own_scores
 from .distances cimport distance_of
-from .rank cimport find_nearest, settle
-from .scan cimport Scan, Span, open_exact_scan, open_scan, run_scan
+from .rank cimport settle
+from .scan cimport MAX_BLOCK_ROWS, Scan, Span, open_exact_scan, run_scan
 from .score cimport blunt_lanes, sharp_floor
+from .search cimport find_nearest, open_search
 from .source cimport open_source
 from .vec cimport load, lowest_bit, real, root, store
 
@@ -34,9 +35,11 @@ cdef inline void find_distances(Block[real]* block) noexcept nogil:
     """Turn block.best into distances. Only direct scores are sharp enough to reuse."""
     cdef Py_ssize_t i, v
     cdef unsigned blunt
+    cdef double scores[MAX_BLOCK_ROWS]
     if block.centers.is_large or block.centers.precise:
+        own_scores(block, block.labels, scores)
         for i in range(block.count):
-            set_exact_distance(block, i)
+            block.best[i] = <real>distance_of(block, scores[i])
         return
     for v in range((block.count + lanes(block) - 1) // lanes(block)):
         i = v * lanes(block)
@@ -77,7 +80,7 @@ cdef Py_ssize_t run(real* out, rows, centers, labels, distances, int n_threads) 
         # A distance must not depend on the call's size, and direct ones come from the scores.
         job.is_exact = scan.centers.is_large or out == NULL
     if not job.is_exact:
-        open_scan(&scan, rows, centers, n_threads, 0, owner)
+        open_search(&scan, rows, centers, n_threads, 0, owner)
     return run_scan(&scan, <void*>visit[real], &job)
 
 

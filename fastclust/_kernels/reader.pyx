@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from .arrays cimport bind, reserve, round_up
 from .source cimport ROW_PADDING, Source
-from .vec cimport prefetch, real
+from .vec cimport real
 
 cnp.import_array()
 
@@ -163,7 +163,6 @@ cdef bint point_in_place(
         row = storage.row.data + ids[i] * storage.row_stride
         if row > storage.last_in_place:
             return False
-        prefetch(row)
         out[i] = row
     return True
 
@@ -201,7 +200,9 @@ cdef class Reader:
         self, data, Py_ssize_t n_rows, Py_ssize_t n_features, bint is_double, bint is_unit
     ):
         self.owned = [data]
-        self.source = Source(n_rows, n_features, is_double, is_unit, False, fetch, &self.storage)
+        self.source = Source(
+            n_rows, n_features, is_double, is_unit, False, fetch, &self.storage, NULL, 0, 0
+        )
         self.capsule = PyCapsule_New(&self.source, NULL, NULL)
         if isinstance(data, list):
             self.describe_columns(data)
@@ -229,6 +230,9 @@ cdef class Reader:
         if d == 1:
             row.stride = row.size
         self.storage.row, self.storage.row_stride = row, stride
+        if row.stride == row.size:
+            self.source.first_row, self.source.row_stride = row.data, stride
+            self.source.row_bytes = d * row.size
         if (
             row.kind == b"f"
             and row.size == row.stride == (8 if self.source.is_double else 4)

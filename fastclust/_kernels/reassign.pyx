@@ -8,16 +8,18 @@ measuring. So a row keeps its label while key > spent, and a skipped row needs n
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from .arrays cimport bind, reserve
 from .block cimport Block, count_tiles, fetch_rows, lanes
 from .centers cimport largest_finite, roundoff
-from .rank cimport find_nearest
-from .scan cimport MAX_BLOCK_ROWS, Scan, Span, open_scan, run_scan
+from .scan cimport MAX_BLOCK_ROWS, Scan, Span, run_scan
 from .score cimport score_slack
+from .search cimport find_nearest, open_search
 from .source cimport open_source
-from .vec cimport Vec, load, maximum, minimum, muladd, real, root, splat, store
+from .vec cimport (
+    Vec, lane_bits, less, load, lowest_bit, maximum, minimum, muladd, real, root, splat, store,
+)
 
 cnp.import_array()
 
@@ -60,19 +62,20 @@ cdef inline Py_ssize_t record_labels(
 ) noexcept nogil:
     cdef Job job = (<Job*>block.job)[0]
     cdef Py_ssize_t i, row, n_changed = 0
-    cdef uint64_t differs
+    cdef const int32_t* labels = block.labels
+    cdef short places[MAX_BLOCK_ROWS]
     if job.previous == NULL:
         memcpy(job.labels + start, block.labels, block.count * sizeof(int32_t))
         return block.count
-    if ids == NULL and not memcmp(job.labels + start, block.labels, block.count * sizeof(int32_t)):
+    if ids == NULL and not memcmp(job.labels + start, labels, block.count * sizeof(int32_t)):
         return 0
     for i in range(block.count):
-        row = ids[i] if ids else start + i
-        differs = job.labels[row] != block.labels[i]
-        if differs:
-            job.previous[row], job.labels[row] = job.labels[row], block.labels[i]
-            job.changed[row >> 6] |= differs << (row & 63)
-            n_changed += 1
+        places[n_changed] = i
+        n_changed += job.labels[ids[i] if ids else start + i] != labels[i]
+    for i in range(n_changed):
+        row = ids[places[i]] if ids else start + places[i]
+        job.previous[row], job.labels[row] = job.labels[row], labels[places[i]]
+        job.changed[row >> 6] |= <uint64_t>1 << (row & 63)
     return n_changed
 
 
@@ -94,22 +97,57 @@ cdef inline void measure_rows(
             keys[ids[i] if ids else start + i] = (block.best[i] + spent[block.labels[i]]) * down
 
 
-cdef inline void measure_expired(Block[real]* block, Span span, Tally* tally) noexcept nogil:
+cdef inline Py_ssize_t list_expired(
+    Block[real]* block, Py_ssize_t start, Py_ssize_t size, Py_ssize_t* ids
+) noexcept nogil:
+    """List those of up to 64 rows whose margin may be spent, and return their number."""
     cdef Job* job = <Job*>block.job
-    cdef const real* keys = <real*>job.keys
+    cdef const real* keys = <real*>job.keys + start
     cdef const real* spent = <real*>job.spent + 1
-    cdef const int32_t* labels = job.labels
+    cdef const int32_t* labels = job.labels + start
+    cdef real left[64]
+    cdef Py_ssize_t i, v, count = 0, n = lanes(block)
+    cdef uint64_t holds = 0, expired
+    for i in range(size):
+        left[i] = keys[i] - spent[labels[i]]
+    for v in range(64 // n):
+        holds |= <uint64_t>lane_bits(less(splat(<real>0), load(&left[v * n]))) << (v * n)
+    expired = ~holds & (~<uint64_t>0 >> (64 - size))
+    while expired:
+        ids[count] = start + lowest_bit(expired)
+        expired &= expired - 1
+        count += 1
+    return count
+
+
+cdef inline void measure_all(
+    Block[real]* block, Py_ssize_t start, Py_ssize_t stop, Tally* tally
+) noexcept nogil:
+    while start < stop:
+        measure_rows(block, start, NULL, min(block.capacity, stop - start), tally)
+        start += block.count
+
+
+cdef inline void measure_expired(Block[real]* block, Span span, Tally* tally) noexcept nogil:
     cdef Py_ssize_t ids[BATCH + MAX_BLOCK_ROWS]
-    cdef Py_ssize_t row, stop, start = span.start, count = 0
+    cdef Py_ssize_t word, row, stop, size, done, start = span.start, count = 0
     while start < span.stop:
         stop = min(start + BATCH, span.stop)
-        for row in range(start, stop):
-            ids[count] = row
-            count += not keys[row] > spent[labels[row]]
+        size = 0
+        for word in range((stop - start + 63) // 64):
+            row = start + 64 * word
+            size += list_expired(block, row, min(64, stop - row), ids + count + size)
+        if 4 * size > 3 * (stop - start):  # reading in order is faster, and renews the others too
+            measure_all(block, start, stop, tally)
+        else:
+            count += size
+        done = 0
+        while count - done >= block.capacity:
+            measure_rows(block, 0, ids + done, block.capacity, tally)
+            done += block.capacity
+        count -= done
+        memmove(ids, ids + done, count * sizeof(Py_ssize_t))
         start = stop
-        while count >= block.capacity:
-            count -= block.capacity
-            measure_rows(block, 0, ids + count, block.capacity, tally)
     if count:
         measure_rows(block, 0, ids, count, tally)
 
@@ -123,9 +161,7 @@ cdef void visit(Block[real]* block, Span span) noexcept nogil:
     if job.keys and not job.is_fresh:
         measure_expired(block, span, &tally)
     else:
-        while start < span.stop:
-            measure_rows(block, start, NULL, min(block.capacity, span.stop - start), &tally)
-            start += block.count
+        measure_all(block, start, span.stop, &tally)
     job.tallies[span.index] = tally
 
 
@@ -145,7 +181,7 @@ cdef tuple run(real* values, rows, centers, labels, moves, bounds, int n_threads
     job.keys = values
     bind(&values, spent, len(centers) + 1)
     job.spent = values
-    open_scan(&scan, rows, centers, n_threads, 0, owner)
+    open_search(&scan, rows, centers, n_threads, 0, owner)
     job.tallies = <Tally*>reserve(owner, scan.n_spans * sizeof(Tally))
     if run_scan(&scan, <void*>visit[real], &job) and not scan.source.has_gaps:
         raise ValueError("The values are too large for their squares to fit float64. Rescale them.")

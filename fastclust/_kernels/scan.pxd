@@ -37,7 +37,7 @@ cdef cppclass Scan[T]:
 
 cdef inline Py_ssize_t block_capacity(Py_ssize_t d, Py_ssize_t k, Py_ssize_t size) noexcept nogil:
     """Keep a block in L1, unless the centres are so large that more rows should share a reading."""
-    cdef Py_ssize_t tile = 2 * VECTOR_BYTES // size, rows = L1_BYTES // ((2 * d + k + 8) * size)
+    cdef Py_ssize_t tile = 2 * VECTOR_BYTES // 4, rows = L1_BYTES // ((2 * d + k + 8) * size)
     if k * d * size > L1_BYTES:
         rows = min(L2_BYTES // (d * size), max(4 * L2_BYTES // (k * size), d // 2))
     return max(tile, min(rows, MAX_BLOCK_ROWS) // tile * tile)
@@ -67,6 +67,7 @@ cdef inline int open_blocks(
         block = scan.blocks[thread] = <Block[real]*>carve(&memory, sizeof(Block[real]))
         block.source, block.centers, block.capacity = scan.source, &scan.centers, rows
         block.n_unusable, block.tile_scores = 0, n_scores * tile
+        block.screen = NULL
         block.rows = <const real**>carve(&memory, rows * sizeof(void*))
         block.scales = <double*>carve(&memory, rows * 8) if scan.source.is_unit else NULL
         block.labels = <int32_t*>carve(&memory, rows * 4)
@@ -84,7 +85,7 @@ cdef inline int open_blocks(
 cdef inline void plan_scan(Scan[real]* scan, Py_ssize_t k, int n_threads) noexcept nogil:
     """Size blocks and spans for work that compares each row with k centres."""
     cdef Py_ssize_t n = scan.source.n_rows, d = scan.source.n_features
-    cdef Py_ssize_t tile = 2 * VECTOR_BYTES // sizeof(real)
+    cdef Py_ssize_t tile = 2 * VECTOR_BYTES // 4  # screening has float32's tiles in both types
     cdef double row_cycles = 4 + (d + 3.0) * (k + 6) * sizeof(real) / (2 * VECTOR_BYTES)
     cdef Py_ssize_t rows = <Py_ssize_t>(<double>SPAN_CYCLES / row_cycles)
     # Small inputs get at least 8 spans, large ones at most 4096 or as many as Ctrl-C needs.

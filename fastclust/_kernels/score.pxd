@@ -7,7 +7,7 @@ memberships, bounds) works lane by lane too, and any number of centres fills the
 from libc.math cimport NAN
 
 from .arrays cimport round_up
-from .block cimport Block, count_tiles, lanes, tile_rows
+from .block cimport Block, count_tiles, lanes, read_ahead, tile_rows
 from .centers cimport Centers, largest_finite
 from .vec cimport (
     Four, Most, Vec, is_number, lane_bits, less, load, load_columns, muladd, real, root, splat,
@@ -23,6 +23,12 @@ cdef inline Py_ssize_t tile_panel(Block[real]* block) noexcept nogil:
     return round_up(block.source.n_features, 4) * tile_rows(block)
 
 
+cdef inline void pad_rows(Block[real]* block) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(block.count, count_tiles(block) * tile_rows(block)):
+        block.rows[i] = block.rows[0]
+
+
 cdef inline void transpose_rows(Block[real]* block) noexcept nogil:
     cdef Py_ssize_t i, step, j, width = 16 // sizeof(real), tile = tile_rows(block)
     cdef Py_ssize_t n_tiles = count_tiles(block), size = tile_panel(block)
@@ -30,8 +36,7 @@ cdef inline void transpose_rows(Block[real]* block) noexcept nogil:
     cdef const real** rows = block.rows
     cdef real* panel
     cdef Vec[real] columns[4]
-    for i in range(block.count, n_tiles * tile):
-        rows[i] = rows[0]
+    pad_rows(block)
     for i in range(2 * n_tiles):
         panel = block.panel + (i >> 1) * size + (i & 1) * lanes(block)
         for step in range(steps):
@@ -108,6 +113,7 @@ cdef inline void score_angular(Block[real]* block, Py_ssize_t first) noexcept no
 cdef inline void score_expanded(Block[real]* block, Py_ssize_t first, Group* _size) noexcept nogil:
     cdef Py_ssize_t t, j, c, v, n = lanes(block), group = sizeof(Group)
     cdef Py_ssize_t d = block.centers.n_features, stride = block.centers.stride
+    cdef Py_ssize_t share = 2 * n * d * sizeof(real) * group // block.centers.count + 1
     cdef const real* packed = block.centers.packed + first * stride
     cdef const real* offsets = block.centers.offsets + first
     cdef const real* panel
@@ -117,6 +123,7 @@ cdef inline void score_expanded(Block[real]* block, Py_ssize_t first, Group* _si
     cdef Vec[real] center
     for t in range(count_tiles(block)):
         panel = block.panel + t * tile_panel(block)
+        read_ahead(block, share)
         for c in range(2 * group):
             sums[c] = splat(<real>0)
         for j in range(d):
@@ -162,14 +169,16 @@ cdef inline void score_direct(Block[real]* block, Py_ssize_t first, bint has_gap
         panel += size
 
 
-cdef inline void score_rows(Block[real]* block) noexcept nogil:
-    """Fill block.scores for the fetched rows. Lanes past the last row repeat the first."""
-    cdef Py_ssize_t first = 0, left, k = block.centers.count
+cdef inline void fill_panel(Block[real]* block) noexcept nogil:
     transpose_rows(block)
     if block.centers.is_expanded or block.scales:
         shift_rows(block)
     if block.source.has_gaps:
         measure_gaps(block)
+
+
+cdef inline void score_panel(Block[real]* block) noexcept nogil:
+    cdef Py_ssize_t first = 0, left, k = block.centers.count
     while first < k:
         left = k - first
         if block.centers.is_angular:
@@ -184,6 +193,12 @@ cdef inline void score_rows(Block[real]* block) noexcept nogil:
             score_expanded(block, first, <Most*>NULL)
             first += sizeof(Most) - 4
         first += 4
+
+
+cdef inline void score_rows(Block[real]* block) noexcept nogil:
+    """Fill block.scores for the fetched rows. Lanes past the last row repeat the first."""
+    fill_panel(block)
+    score_panel(block)
 
 
 cdef inline Vec[real] score_slack(Block[real]* block, Py_ssize_t i) noexcept nogil:

@@ -18,6 +18,9 @@ cdef struct Source:
         const void** out, void* buffer,
     ) noexcept nogil
     const void* storage
+    const char* first_row  # NULL unless each row's bytes lie together
+    Py_ssize_t row_stride
+    Py_ssize_t row_bytes
 
 
 cdef inline const Source* open_source(object rows) except NULL:

@@ -180,12 +180,12 @@ template <class T> PRIMITIVE unsigned lane_bits(Mask<T> m) {
 
 template <int STEP, class T, int... I>
 PRIMITIVE T fold(Raw<T> a, std::integer_sequence<int, I...> lanes) {
-    if constexpr (STEP == 0) return a[0];
-    else return fold<STEP / 2, T>(a + SHUFFLE(T, a, a, (I ^ STEP)...), lanes);
+    if constexpr (STEP == LANES<T>) return a[0];
+    else return fold<STEP * 2, T>(a + SHUFFLE(T, a, a, (I ^ STEP)...), lanes);
 }
 
 template <class T> PRIMITIVE T total(Vec<T> a) {
-    return fold<LANES<T> / 2, T>(a.v, std::make_integer_sequence<int, LANES<T>>{});
+    return fold<1, T>(a.v, std::make_integer_sequence<int, LANES<T>>{});
 }
 
 template <int STEP, class T, int... I>
@@ -197,6 +197,47 @@ PRIMITIVE Vec<T> fold_minimum(Vec<T> a, std::integer_sequence<int, I...> lanes) 
 template <class T> PRIMITIVE Vec<T> least(Vec<T> a) {
     return fold_minimum<LANES<T> / 2>(a, std::make_integer_sequence<int, LANES<T>>{});
 }
+
+PRIMITIVE void prefetch_far(const void* p) { __builtin_prefetch(p, 0, 2); }
+
+template <class T> PRIMITIVE Vec<float> narrow(const T* p) {
+    typedef T Wide __attribute__((vector_size(LANES<float> * sizeof(T)), aligned(sizeof(T))));
+    return {__builtin_convertvector(*(const Wide*)p, Raw<float>)};
+}
+
+// Lanes of 32-bit integers, or of four bytes each. They travel in a Vec<float>.
+PRIMITIVE Vec<float> splat_word(int32_t word) { return {(Raw<float>)(word - Bits<float>{})}; }
+
+PRIMITIVE Vec<float> words_to_floats(Vec<float> a) {
+    return {__builtin_convertvector((Bits<float>)a.v, Raw<float>)};
+}
+
+PRIMITIVE Vec<float> pack_bytes(const Vec<float>* a) {
+    auto low = [&](int i) { return (Raw<uint32_t>)a[i].v & 255; };
+    return {(Raw<float>)(low(0) | low(1) << 8 | low(2) << 16 | low(3) << 24)};
+}
+
+#if defined(X86) && FASTCLUST_VECTOR_BYTES == 64
+#define HAS_BYTE_DOT __builtin_cpu_supports("avx512vnni")
+#define BYTE_DOT_LIMIT 255
+PRIMITIVE Vec<float> dot_bytes(Vec<float> a, Vec<float> b, Vec<float> sums) {
+    // In assembly, so that the rest of the module still runs on AVX-512 without VNNI.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.v) : "v"(a.v), "v"(b.v));
+    return sums;
+}
+#elif defined(X86) && FASTCLUST_VECTOR_BYTES == 32
+#define HAS_BYTE_DOT 1
+#define BYTE_DOT_LIMIT 127  // pairs of products must fit 16 bits
+PRIMITIVE Vec<float> dot_bytes(Vec<float> a, Vec<float> b, Vec<float> sums) {
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)a.v, (__m256i)b.v);
+    __m256i words = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+    return {(Raw<float>)_mm256_add_epi32((__m256i)sums.v, words)};
+}
+#else
+#define HAS_BYTE_DOT 0
+#define BYTE_DOT_LIMIT 255
+PRIMITIVE Vec<float> dot_bytes(Vec<float>, Vec<float>, Vec<float> sums) { return sums; }
+#endif
 
 // Interleaves the low or high halves of each 16 bytes of a and b.
 template <int HIGH, class T, int... I>

@@ -9,6 +9,7 @@ ctypedef fused real:
 cdef extern from "vec.hpp" nogil:
     enum:
         VECTOR_BYTES
+        REGISTERS
 
     cppclass Vec[T]:
         Vec operator+(Vec)
@@ -33,8 +34,8 @@ cdef extern from "vec.hpp" nogil:
     Vec[T] root[T](Vec[T] a)
     Vec[T] minimum[T](Vec[T] a, Vec[T] b)  # b, if either is NaN
     Vec[T] maximum[T](Vec[T] a, Vec[T] b)
-    T total[T](Vec[T] a)
     Vec[T] least[T](Vec[T] a)  # the lowest lane's value in every lane
+    T total[T](Vec[T] a)  # neighbouring lanes first, then neighbouring pairs, and so on
 
     Mask[T] less[T](Vec[T] a, Vec[T] b)
     Mask[T] is_number[T](Vec[T] a)
@@ -46,11 +47,28 @@ cdef extern from "vec.hpp" nogil:
     Vec[T] minimum_positive[T](Vec[T] a, Vec[T] b)
     Vec[T] maximum_positive[T](Vec[T] a, Vec[T] b)
 
+    Vec[float] narrow[T](const T* p)  # as many values as a Vec[float] holds
+
+    # Integer arithmetic, on lanes that travel in a Vec[float].
+    const bint HAS_BYTE_DOT
+    const int BYTE_DOT_LIMIT  # the largest unsigned byte that dot_bytes takes
+    Vec[float] splat_word(int32_t word)
+    Vec[float] words_to_floats(Vec[float] a)
+    Vec[float] pack_bytes(const Vec[float]* four)  # the lowest byte of each
+    # Adds to each lane the four products of a's unsigned bytes and b's signed ones.
+    Vec[float] dot_bytes(Vec[float] a, Vec[float] b, Vec[float] sums)
+
     int lowest_bit "__builtin_ctzll"(unsigned long long bits)
+    int count_bits "__builtin_popcountll"(unsigned long long bits)
     void prefetch "__builtin_prefetch"(const void* p)
+    void prefetch_far(const void* p)  # as far as the second cache
 
     # A fused argument of these types makes its sizeof a compile-time loop bound.
     ctypedef struct One "Literal<1>":
+        pass
+    ctypedef struct Two "Literal<2>":
+        pass
+    ctypedef struct Three "Literal<3>":
         pass
     ctypedef struct Four "Literal<4>":
         pass

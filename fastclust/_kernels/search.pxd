@@ -1,0 +1,92 @@
+"""The nearest centre by the fastest exact means: screening where it pays, else all scores."""
+
+from libc.string cimport memset
+
+from .arrays cimport reserve, round_up
+from .block cimport Block, fetch_rows
+from .codes cimport GROUP, WORDS, Codes, encode_centers
+from .rank cimport rank_centers, score_and_rank
+from .scan cimport Scan, open_scan
+from .score cimport fill_panel, score_panel
+from .screen cimport Screen, Survivor, screen_panel
+from .vec cimport BYTE_DOT_LIMIT, HAS_BYTE_DOT, VECTOR_BYTES, real
+
+cdef enum:
+    MIN_SCREENED_ROWS = 256  # fewer do not repay encoding the centres
+    MAX_SCREENED_FEATURES = 16384  # so that sums of byte products fit 31 bits
+
+
+cdef inline double screening_gain(Scan[real]* scan, double checks_per_row) noexcept nogil:
+    """Estimate the time of all scores over that of screening. The unit is a float32 FMA."""
+    cdef double d = scan.source.n_features, k = scan.centers.count, size = sizeof(real) / 4
+    cdef double rate = 4 if BYTE_DOT_LIMIT == 255 else 2
+    cdef double full = size * (k * (d + 5) + 10 * d)
+    cdef double screened = k * (d / rate + 9) + size * 16 * d + 30 * WORDS
+    return full / (screened + checks_per_row * (3 * size * d + 50 * WORDS))
+
+
+cdef inline bint can_screen(Scan[real]* scan) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef double largest = 0
+    if not (
+        HAS_BYTE_DOT
+        and scan.centers.is_expanded
+        and scan.source.n_rows >= MIN_SCREENED_ROWS
+        and scan.source.n_features <= MAX_SCREENED_FEATURES
+        and scan.centers.floor_error < 1e24
+        and screening_gain(scan, 1) > 1.1
+    ):
+        return False
+    for c in range(scan.centers.count):
+        largest = max(largest, <double>scan.centers.offsets[c])
+    return 1e-18 < largest < 1e24  # the bounds are in float32
+
+
+cdef inline bint screening_prunes(Scan[real]* scan) noexcept nogil:
+    """Try it on rows from all over. The verdict must not depend on the threads."""
+    cdef Block[real]* block = scan.blocks[0]
+    cdef Py_ssize_t ids[32]
+    cdef Py_ssize_t i, count = min(32, block.capacity)
+    for i in range(count):
+        ids[i] = (2 * i + 1) * scan.source.n_rows // (2 * count)
+    fetch_rows(block, 0, ids, count)
+    fill_panel(block)
+    if not screen_panel(block):
+        return False
+    return screening_gain(scan, (<Screen*>block.screen).n_checks / <double>count) > 1
+
+
+cdef inline int open_search(
+    Scan[real]* scan, object rows, object centers, int n_threads, Py_ssize_t scratch_bytes,
+    list owner,
+) except -1:
+    """Do open_scan, for a kernel that calls find_nearest and reads no other score."""
+    cdef Codes codes
+    cdef Screen* screen
+    cdef int thread
+    open_scan(scan, rows, centers, n_threads, scratch_bytes, owner)
+    if not can_screen(scan):
+        return 0
+    encode_centers(&codes, &scan.centers, owner)
+    for thread in range(scan.n_threads):
+        scan.blocks[thread].screen = screen = <Screen*>reserve(owner, sizeof(Screen))
+        screen.codes, screen.n_checks = codes, 0
+        screen.words = <float*>reserve(owner, 2 * codes.n_words * VECTOR_BYTES)
+        memset(screen.words, 0, 2 * codes.n_words * VECTOR_BYTES)
+        screen.lower = <float*>scan.blocks[thread].scores
+        screen.survivors = <Survivor*>reserve(owner, round_up(len(centers), GROUP) * sizeof(Survivor))
+    if not screening_prunes(scan):
+        for thread in range(scan.n_threads):
+            scan.blocks[thread].screen = NULL
+    return 0
+
+
+cdef inline void find_nearest(Block[real]* block) noexcept nogil:
+    """Set block.labels, block.best and block.second for the fetched rows; see rank_centers."""
+    if block.screen == NULL:
+        score_and_rank(block)
+        return
+    fill_panel(block)
+    if not screen_panel(block):
+        score_panel(block)
+        rank_centers(block)
