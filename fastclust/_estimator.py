@@ -12,10 +12,11 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.checks import check_weights
+from ._core.inputs import is_sparse
 from ._core.nearest import all_distances, find_labels, total_cost
 from ._core.rows import Rows, as_centers, as_rows
 from ._core.threads import resolve_threads
@@ -34,12 +35,13 @@ class RowEstimator(BaseEstimator):
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         if not reset and hasattr(X, "columns"):  # wrong names explain more than wrong values
             validate_data(self, X, reset=False, skip_check_array=True)
-        rows = as_rows(X, getattr(self, "metric", "euclidean"))
+        allow_sparse = is_sparse(X) and get_tags(self).input_tags.sparse
+        rows = as_rows(X, getattr(self, "metric", "euclidean"), allow_sparse=allow_sparse)
         # scikit-learn's checks take far longer than a small prediction.
         if is_plain and (reset or rows.n_features == self.n_features_in_):
             self.n_features_in_ = rows.n_features
         elif reset or not hasattr(X, "columns"):
-            checked = X if hasattr(X, "columns") else rows.data
+            checked = X if hasattr(X, "shape") else rows.data
             validate_data(self, checked, reset=reset, skip_check_array=True)
         return rows
 

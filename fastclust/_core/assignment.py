@@ -93,13 +93,14 @@ class Assignment:
         return empty[:n_filled]
 
     def _equal_to_first(self, ids: np.ndarray) -> np.ndarray:
-        first = self.rows.take(ids[:1])
-        return np.concatenate(
-            [
-                ((values == first) | (np.isnan(values) & np.isnan(first))).all(axis=1)
-                for _, values in self.rows.chunks(ids)
-            ]
-        )
+        first = np.nan_to_num(self.rows.take(ids[:1]))
+        is_equal = np.empty(len(ids), bool)
+        step = 1 + (1 << 20) // self.rows.values_per_row
+        for start in range(0, len(ids), step):
+            some = Rows(self.rows.subset(ids[start : start + step]).data)
+            some.has_gaps = self.rows.has_gaps
+            is_equal[start : start + step] = row_costs(some, first, None, None, 1) == 0
+        return is_equal & (self.labels[ids] == self.labels[ids[0]])
 
     def _can_be_center(self, row: int) -> bool:
         return not self.rows.is_unit or bool(np.nan_to_num(self.rows.take([row])).any())

@@ -30,7 +30,7 @@ def nearest(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features)
         NaN means missing: distances use the observed features, rescaled to the full count.
     centers : array-like of shape (n_centers, n_features)
     k : int, default=1
@@ -52,7 +52,7 @@ def nearest(
     >>> nearest([[0, 1], [9, 4]], [[0, 0], [6, 0]])
     (array([0, 1], dtype=int32), array([1., 5.]))
     """
-    rows = as_rows(X, metric)
+    rows = as_rows(X, metric, allow_sparse=True)
     centers = as_centers(centers, rows.n_features)
     if check_integer("k", k) > len(centers):
         raise ValueError(f"k={k} exceeds the number of centres, {len(centers)}. Lower k.")

@@ -8,10 +8,13 @@ import numpy as np
 from .. import _kernels
 from .checks import check_choice
 from .inputs import as_table, frame_values, is_frame, is_sparse
+from .sparse import Csr, as_csr
 
 METRICS = ("euclidean", "cosine")
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _CHUNK_VALUES = 1 << 20
+
+Storage = np.ndarray | list[np.ndarray] | Csr
 
 
 class Rows:
@@ -22,9 +25,7 @@ class Rows:
 
     __slots__ = ("columns", "data", "dtype", "is_unit", "n_features", "n_rows", "reader")
 
-    def __init__(
-        self, data: np.ndarray | list[np.ndarray], is_unit: bool = False, columns: Any = None
-    ) -> None:
+    def __init__(self, data: Storage, is_unit: bool = False, columns: Any = None) -> None:
         if isinstance(data, list):
             self.n_rows, self.n_features = len(data[0]), len(data)
             is_double = any(_needs_double(column.dtype) for column in data)
@@ -50,7 +51,7 @@ class Rows:
         self.reader.take(ids, out)
         return out
 
-    def like(self, data: np.ndarray) -> "Rows":
+    def like(self, data: Storage) -> "Rows":
         """Return other rows with the same metric, columns and allowance for gaps."""
         rows = Rows(data, self.is_unit, self.columns)
         rows.has_gaps = self.has_gaps
@@ -58,7 +59,16 @@ class Rows:
 
     def subset(self, ids: Any) -> "Rows":
         """Return a copy of some rows."""
+        if isinstance(self.data, Csr):
+            return self.like(self.data.select(np.asarray(ids, np.intp)))
         return self.like(self.take(ids))
+
+    @property
+    def values_per_row(self) -> int:
+        """The number of features, or about that of a sparse row's stored values."""
+        if isinstance(self.data, Csr):
+            return len(self.data.values) // self.n_rows + 1
+        return self.n_features
 
     def chunks(self, ids: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield (numbers, values) for all rows, or those in `ids`, some megabytes at a time."""
@@ -94,16 +104,18 @@ def _needs_double(dtype: np.dtype) -> bool:
     return dtype.itemsize > (4 if dtype.kind == "f" else 2)
 
 
-def as_rows(X: Any, metric: str = "euclidean", name: str = "X") -> Rows:
+def as_rows(X: Any, metric: str = "euclidean", name: str = "X", allow_sparse: bool = False) -> Rows:
     """Check the shape and type of an array, memmap, frame or nested list. Reads no values."""
     if metric != "euclidean":
         check_choice("metric", metric, METRICS)
-    data: np.ndarray | list[np.ndarray]
+    data: Storage
     columns = None
     if type(X) is not np.ndarray and is_frame(X):
         data, shape, columns = frame_values(X, name), X.shape, X.columns
     elif type(X) is not np.ndarray and is_sparse(X):
-        raise TypeError(f"Sparse data is not supported here. Pass {name}.toarray().")
+        if not allow_sparse:
+            raise TypeError(f"Sparse data is not supported here. Pass {name}.toarray().")
+        data, shape = as_csr(X, name), X.shape
     else:
         data = as_table(X, name)
         shape = data.shape

@@ -74,7 +74,7 @@ def sample_size(rows: Rows, wanted: int) -> int:
     """Return the size of a sample that is worth drawing and fits in memory, or that of the rows."""
     if rows.n_rows <= 2 * wanted:
         return rows.n_rows
-    room = _SAMPLE_BYTES // (rows.n_features * rows.dtype.itemsize)
+    room = _SAMPLE_BYTES // (rows.values_per_row * rows.dtype.itemsize)
     return min(wanted, max(room, rows.n_rows // 4))
 
 

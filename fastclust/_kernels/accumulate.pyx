@@ -15,7 +15,7 @@ from .block cimport Block, fetch_rows, row_size
 from .exact cimport add_scaled
 from .parallel cimport run_tasks, useful_threads
 from .scan cimport MAX_BLOCK_ROWS, Scan, open_blocks, plan_scan
-from .source cimport open_source
+from .source cimport open_source, values_per_row
 from .sums cimport REMOVED_SIZE, REMOVED_WEIGHT, add_row, line_width
 from .vec cimport lowest_bit, real
 
@@ -115,7 +115,7 @@ cdef int run(real* _type, rows, Job* job, Py_ssize_t n_moved, int n_threads) exc
     cdef Scan[real] scan
     cdef list owner = []
     scan.source = open_source(rows)
-    cdef Py_ssize_t part, n = scan.source.n_rows, d = scan.source.n_features
+    cdef Py_ssize_t part, n = scan.source.n_rows, d = values_per_row(scan.source)
     cdef Py_ssize_t size = job.n_clusters * line_width(scan.source)
     cdef Py_ssize_t n_parts = n_moved // (32 * job.n_clusters + 8192 // (d + 8) + 1)
     cdef double* total = job.sums

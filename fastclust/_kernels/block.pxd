@@ -5,10 +5,11 @@ from libc.stdint cimport int32_t
 
 from .centers cimport Centers
 from .exact cimport (
-    gap_stretch, gappy_squared_distance, inverse_length, short_squared_distance, squared_distance,
-    squared_length,
+    center_real, gap_stretch, gappy_squared_distance, inverse_length, short_squared_distance,
+    squared_distance, squared_length,
 )
 from .source cimport Source
+from .sparse cimport sparse_squared_distance
 from .vec cimport VECTOR_BYTES, prefetch, prefetch_far, real
 
 cdef cppclass Block[T]:
@@ -22,7 +23,8 @@ cdef cppclass Block[T]:
 
     # Set by fetch_rows.
     Py_ssize_t count
-    const T** rows
+    const T** rows  # if the source is sparse, only the stored values
+    Py_ssize_t* sizes  # sparse: their number; else NULL
     double* scales  # cosine: 1 / |observed part of the row|; else NULL
     T* buffer
     const char* ahead  # memory that the next block will probably read
@@ -59,6 +61,25 @@ cdef inline real* score_of(Block[real]* block, size_t i, Py_ssize_t c) noexcept 
     return block.scores + i // tile * block.tile_scores + c * tile + i % tile
 
 
+cdef inline Py_ssize_t count_values(Block[real]* block, Py_ssize_t i) noexcept nogil:
+    return block.sizes[i] if block.sizes else block.source.n_features
+
+
+cdef inline const int32_t* stored_columns(Block[real]* block, Py_ssize_t i) noexcept nogil:
+    return block.source.csr.columns + (block.rows[i] - <const real*>block.source.csr.values)
+
+
+cdef inline void fetch_sparse(
+    Block[real]* block, Py_ssize_t start, const Py_ssize_t* ids
+) noexcept nogil:
+    cdef const Py_ssize_t* starts
+    cdef Py_ssize_t i
+    for i in range(block.count):
+        starts = block.source.csr.starts + (ids[i] if ids else start + i)
+        block.rows[i] = <const real*>block.source.csr.values + starts[0]
+        block.sizes[i] = starts[1] - starts[0]
+
+
 cdef inline const double* observed_part(
     Block[real]* block, const real* row, const double* center
 ) noexcept nogil:
@@ -76,7 +97,7 @@ cdef inline void scale_rows(Block[real]* block) noexcept nogil:
         if block.source.has_gaps:
             block.scales[i] = inverse_length(observed_part(block, block.rows[i], NULL), d)
         else:
-            block.scales[i] = inverse_length(block.rows[i], d)
+            block.scales[i] = inverse_length(block.rows[i], count_values(block, i))
 
 
 cdef inline void read_ahead(Block[real]* block, Py_ssize_t n_bytes) noexcept nogil:
@@ -113,7 +134,10 @@ cdef inline void fetch_rows(
     elif source.first_row and source.row_stride <= 2 * source.row_bytes:
         block.ahead += (start + count) * source.row_stride
         block.ahead_end += min(start + 2 * count, source.n_rows) * source.row_stride
-    source.fetch(source, start, ids, count, <const void**>block.rows, block.buffer)
+    if block.sizes:
+        fetch_sparse(block, start, ids)
+    else:
+        source.fetch(source, start, ids, count, <const void**>block.rows, block.buffer)
     if block.scales:
         scale_rows(block)
 
@@ -142,27 +166,38 @@ cdef inline double gappy_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) n
     return squared_distance(observed_part(block, row, NULL), block.scales[i], center, d)
 
 
+cdef inline double score_against(
+    Block[real]* block, Py_ssize_t i, double scale, const center_real* centers, Py_ssize_t c
+) noexcept nogil:
+    cdef Py_ssize_t d = block.centers.n_features
+    if block.sizes == NULL:
+        return squared_distance(block.rows[i], scale, centers + c * d, d)
+    return sparse_squared_distance(
+        block.rows[i], stored_columns(block, i), block.sizes[i], scale, centers + c * d,
+        block.centers.squares[c], d,
+    )
+
+
 cdef inline double exact_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
     """Return the squared distance in float64. Under cosine it is that of the unit vectors."""
     cdef Centers[real]* centers = block.centers
-    cdef Py_ssize_t d = centers.n_features
     cdef double scale = 1
     if block.source.has_gaps:
         return gappy_score(block, i, c)
     if centers.precise == NULL:
-        return squared_distance(block.rows[i], 1, centers.values + c * d, d)
+        return score_against(block, i, 1, centers.values, c)
     if block.scales:
         scale = block.scales[i]
         if scale == 0 or (centers.bias[c] and scale < INFINITY):
             return 2
-    return squared_distance(block.rows[i], scale, centers.precise + c * d, d)
+    return score_against(block, i, scale, centers.precise, c)
 
 
 cdef inline void own_scores(Block[real]* block, const int32_t* labels, double* out) noexcept nogil:
     """Put each row's exact score against the centre of its label in `out`; for -1, the first."""
     cdef Py_ssize_t i, d = block.centers.n_features
     cdef const real* values = block.centers.values
-    if block.source.has_gaps or block.centers.precise or d > 128:
+    if block.source.has_gaps or block.centers.precise or block.sizes or d > 128:
         for i in range(block.count):
             out[i] = exact_score(block, i, max(labels[i], 0))
     else:  # short rows, where choosing the form would cost as much as the sum
@@ -177,4 +212,4 @@ cdef inline double row_size(Block[real]* block, Py_ssize_t i) noexcept nogil:
         return 1
     if block.source.has_gaps:
         return sqrt(squared_length(observed_part(block, block.rows[i], NULL), d))
-    return sqrt(squared_length(block.rows[i], d))
+    return sqrt(squared_length(block.rows[i], count_values(block, i)))

@@ -11,8 +11,8 @@ from libc.string cimport memset
 
 from .arrays cimport bind, reserve, round_up
 from .exact cimport add_scaled, inverse_length, squared_distance, squared_length
-from .source cimport Source
-from .vec cimport real
+from .source cimport Source, is_sparse
+from .vec cimport VECTOR_BYTES, real
 
 cdef enum:
     MAX_CENTERS = 1 << 24  # labels travel in float32 lanes
@@ -25,13 +25,17 @@ cdef cppclass Centers[T]:
     const double* precise  # NULL where `values` is exact
     const T* bias  # cosine: 1 for a zero centre, which has to score 2 against a unit row
     double rounding  # bounds the squared distance that rounding moves a centre and a row
+    const Source* source
+    double* squares  # sparse rows: each centre's squared length
     bint is_large  # enough features and centres for the expanded form to pay
     bint is_expanded  # scores are |x|^2 - 2 x.c + |c|^2 about `origin`, not direct differences
     bint is_angular  # cosine with gaps: scores are 2 - 2 cos over the observed features
 
     # Set by pack_centers.
     T* origin
-    T* packed  # `stride` apart: -2 (c - origin) if expanded, else c
+    # `stride` apart: -2 (c - origin) if expanded, else c.
+    # For sparse rows it is -2 c, laid out [pair of vectors of centres][feature][lane].
+    T* packed
     Py_ssize_t stride
     T* offsets  # the part of the score that depends on the centre alone
     T relative_error
@@ -51,10 +55,9 @@ cdef inline real largest_finite(const real* _type) noexcept nogil:
     return FLT_MAX if real is float else DBL_MAX
 
 
-cdef inline int open_centers(
+cdef inline int read_centers(
     Centers[real]* centers, const Source* source, object array, list owner
 ) except -1:
-    """Read a C-contiguous array of centres, of type float64 or the rows' own."""
     cdef Py_ssize_t c, j, k = len(array), d = source.n_features
     cdef real* values = NULL
     cdef real* bias
@@ -66,7 +69,7 @@ cdef inline int open_centers(
     centers.count, centers.n_features, centers.rounding = k, d, 0
     centers.bias = NULL
     centers.precise = NULL
-    centers.is_large = d > 8 and d * (k - 8) > 128
+    centers.is_large = (d > 8 and d * (k - 8) > 128) or is_sparse(source)
     centers.is_expanded = centers.is_large and not source.has_gaps
     centers.is_angular = source.is_unit and source.has_gaps
     if cnp.PyArray_ITEMSIZE(array) == sizeof(real) and not source.is_unit:
@@ -100,6 +103,23 @@ cdef inline int open_centers(
     return 0
 
 
+cdef inline int open_centers(
+    Centers[real]* centers, const Source* source, object array, list owner
+) except -1:
+    """Read a C-contiguous array of centres, of type float64 or the rows' own."""
+    cdef Py_ssize_t c, d = source.n_features
+    centers.source = source
+    read_centers(centers, source, array, owner)
+    if is_sparse(source):
+        centers.squares = <double*>reserve(owner, centers.count * sizeof(double))
+        for c in range(centers.count):
+            if centers.precise:
+                centers.squares[c] = squared_length(centers.precise + c * d, d)
+            else:
+                centers.squares[c] = squared_length(centers.values + c * d, d)
+    return 0
+
+
 cdef inline void find_origin(Centers[real]* centers, double* sums, double* spreads) noexcept nogil:
     """Take the centres' mean, less outliers: rows far from the origin get loose error bounds."""
     cdef Py_ssize_t c, j, _round, kept, k = centers.count, d = centers.n_features
@@ -125,45 +145,76 @@ cdef inline void find_origin(Centers[real]* centers, double* sums, double* sprea
             return
 
 
+cdef inline void bound_errors(Centers[real]* centers, Py_ssize_t n_terms) noexcept nogil:
+    """Bound the error of scores that are sums of `n_terms` products.
+
+    With unit roundoff u, such a sum errs by at most (n + 1) u times the sum of the terms' sizes.
+    About the origin 2 |x| |c| <= 3 |x|^2 + score, which leaves the centre out of the bound. Moving
+    a centre by r changes a score by at most 16 u score + r^2 (1 + 1 / (16 u)). The constants cover
+    the remaining roundings, and the exact distance's own.
+    """
+    cdef Py_ssize_t j
+    cdef double u = roundoff(centers.values), tiny = smallest_normal(centers.values)
+    centers.relative_error = <real>((2 * n_terms + 96) * u)
+    centers.norm_error = <real>((4.2 * n_terms + 64) * u) if centers.is_expanded else 0
+    centers.floor_error = <real>(centers.rounding / (8 * u) + (4 * n_terms + 8) * tiny)
+    if centers.is_angular:
+        centers.floor_error = <real>((4 * n_terms + 64) * u)
+        for j in range(centers.count * centers.n_features):
+            if 0 < fabs(centers.precise[j]) < 1e-15:  # its square could vanish
+                centers.floor_error = INFINITY
+    if n_terms * u > 0.01:  # second-order terms count here, so every row is settled exactly
+        centers.floor_error = INFINITY
+
+
+cdef inline void set_offset(Centers[real]* centers, Py_ssize_t c, double length) noexcept nogil:
+    if not length < largest_finite(centers.values) / 16:
+        centers.floor_error = INFINITY
+    centers.offsets[c] = <real>length + (centers.bias[c] if centers.bias else 0)
+
+
+cdef inline int pack_for_sparse_rows(Centers[real]* centers, list owner) except -1:
+    cdef Py_ssize_t c, j, pair, k = centers.count, d = centers.n_features
+    cdef Py_ssize_t width = 2 * VECTOR_BYTES // sizeof(real), room = round_up(k, width)
+    cdef real* line = <real*>reserve(owner, room * (d + 1) * sizeof(real))
+    centers.packed, centers.offsets = line, line + room * d
+    memset(centers.offsets, 0, room * sizeof(real))
+    bound_errors(centers, centers.source.csr.longest + 1)
+    for pair in range(room // width):
+        for j in range(d):
+            memset(line, 0, 2 * VECTOR_BYTES)
+            for c in range(min(width, k - pair * width)):
+                line[c] = -2 * centers.values[(pair * width + c) * d + j]
+            line += width
+    for c in range(k):
+        set_offset(centers, c, centers.squares[c])
+    return 0
+
+
 cdef inline int pack_centers(Centers[real]* centers, list owner) except -1:
     """Lay the centres out for scoring, and bound the error of their scores."""
+    if is_sparse(centers.source):
+        return pack_for_sparse_rows(centers, owner)
     cdef Py_ssize_t c, j, k = centers.count, d = centers.n_features, room = k + SPARE_CENTERS
     # Rows a multiple of 1 KiB apart would compete for a few cache sets.
     cdef Py_ssize_t stride = d + 16 if d % 128 == 0 else d
     cdef Py_ssize_t origin_size = round_up(d, 16), size = origin_size + room * (stride + 1)
     cdef real* origin = <real*>reserve(owner, size * sizeof(real))
     cdef real* packed
+    cdef const real* values
     cdef real factor = -2 if centers.is_expanded else 1
     cdef double* scratch
-    cdef double u = roundoff(origin), length
-    memset(origin, 0, size * sizeof(real))
     centers.origin, centers.packed, centers.stride = origin, origin + origin_size, stride
     centers.offsets = centers.packed + room * stride
-
-    # With unit roundoff u, a sum of d products errs by at most (d + 1) u times the sum of their
-    # sizes. About the origin 2 |x| |c| <= 3 |x|^2 + score, which leaves the centre out of the
-    # bound. Moving a centre by r changes a score by at most 16 u score + r^2 (1 + 1 / (16 u)).
-    # The constants cover the remaining roundings, and the exact distance's own.
-    centers.relative_error = <real>((2 * d + 96) * u)
-    centers.norm_error = <real>((4.2 * d + 64) * u) if centers.is_expanded else 0
-    centers.floor_error = <real>(centers.rounding / (8 * u) + (4 * d + 8) * smallest_normal(origin))
-    if centers.is_angular:
-        centers.floor_error = <real>((4 * d + 64) * u)
-        for j in range(k * d):
-            if 0 < fabs(centers.precise[j]) < 1e-15:  # its square could vanish
-                centers.floor_error = INFINITY
-    if d * u > 0.01:  # second-order terms count here, so every row is settled exactly
-        centers.floor_error = INFINITY
-
+    memset(origin, 0, origin_size * sizeof(real))
+    memset(centers.packed + k * stride, 0, (SPARE_CENTERS * stride + room) * sizeof(real))
+    bound_errors(centers, d)
     if centers.is_expanded:
         scratch = <double*>reserve(owner, (d + k) * sizeof(double))
         find_origin(centers, scratch, scratch + d)
     for c in range(k):
-        packed = centers.packed + c * stride
+        packed, values = centers.packed + c * stride, centers.values + c * d
         for j in range(d):
-            packed[j] = factor * (centers.values[c * d + j] - origin[j])
-        length = squared_length(packed, d) / 4 if centers.is_expanded else 0
-        if not length < largest_finite(origin) / 16:
-            centers.floor_error = INFINITY
-        centers.offsets[c] = <real>length + (centers.bias[c] if centers.bias else 0)
+            packed[j] = factor * (values[j] - origin[j])
+        set_offset(centers, c, squared_length(packed, d) / 4 if centers.is_expanded else 0)
     return 0

@@ -5,10 +5,10 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from .arrays cimport bind, reserve, round_up
-from .source cimport ROW_PADDING, Source
+from .source cimport ROW_PADDING, Csr, Source
 from .vec cimport real
 
 cnp.import_array()
@@ -40,6 +40,7 @@ cdef struct Storage:
     Run row  # an array's first row
     Py_ssize_t row_stride
     const char* last_in_place  # rows that start later lack the padding; NULL if all need converting
+    Csr csr  # `starts` is NULL for dense data
     Run* columns  # set where columns are the faster way through the data
 
 
@@ -121,9 +122,15 @@ cdef void copy_rows(
     const Source* source, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count, real* out
 ) noexcept nogil:
     cdef const Storage* storage = <const Storage*>source.storage
-    cdef Py_ssize_t i, j, d = source.n_features
+    cdef Py_ssize_t i, j, row, d = source.n_features
     cdef Run run = storage.row
-    if storage.columns:
+    if storage.csr.starts:
+        memset(out, 0, count * d * sizeof(real))
+        for i in range(count):
+            row = ids[i] if ids else start + i
+            for j in range(storage.csr.starts[row], storage.csr.starts[row + 1]):
+                out[i * d + storage.csr.columns[j]] = (<const real*>storage.csr.values)[j]
+    elif storage.columns:
         for j in range(d):
             run = storage.columns[j]
             run.data += start * run.stride
@@ -189,7 +196,7 @@ cdef Run along(cnp.ndarray array, int axis) noexcept:
 
 
 cdef class Reader:
-    """Reads a 2-D array, or a list of equally long 1-D columns."""
+    """Reads a 2-D array, a list of equally long 1-D columns, or a fastclust._core.sparse.Csr."""
 
     cdef Source source
     cdef Storage storage
@@ -201,11 +208,13 @@ cdef class Reader:
     ):
         self.owned = [data]
         self.source = Source(
-            n_rows, n_features, is_double, is_unit, False, fetch, &self.storage, NULL, 0, 0
+            n_rows, n_features, is_double, is_unit, False, fetch, &self.storage, NULL, 0, 0, NULL
         )
         self.capsule = PyCapsule_New(&self.source, NULL, NULL)
         if isinstance(data, list):
             self.describe_columns(data)
+        elif isinstance(data, tuple):
+            self.describe_csr(data)
         else:
             self.describe_array(data)
 
@@ -222,6 +231,19 @@ cdef class Reader:
         self.storage.columns = <Run*>reserve(self.owned, len(columns) * sizeof(Run))
         for j in range(len(columns)):
             self.storage.columns[j] = along(columns[j], 0)
+        return 0
+
+    cdef int describe_csr(self, csr) except -1:
+        cdef Py_ssize_t i, longest = 0, n = self.source.n_rows, d = self.source.n_features
+        cdef int32_t* columns
+        cdef Py_ssize_t* starts
+        bind(&starts, csr.starts, n + 1)
+        bind(&columns, csr.columns, starts[n])
+        for i in range(n):
+            longest = max(longest, starts[i + 1] - starts[i])
+        self.storage.csr = Csr(<const char*>cnp.PyArray_DATA(csr.values), columns, starts, longest)
+        if d > 64 and 4 * starts[n] < <double>n * d:
+            self.source.csr = &self.storage.csr
         return 0
 
     cdef int describe_array(self, cnp.ndarray array) except -1:

@@ -10,7 +10,7 @@ from .arrays cimport reserve, round_up
 from .block cimport Block
 from .centers cimport SPARE_CENTERS, Centers, open_centers, pack_centers
 from .parallel cimport run_tasks, useful_threads
-from .source cimport ROW_PADDING, Source, open_source
+from .source cimport ROW_PADDING, Source, is_sparse, open_source, values_per_row
 from .vec cimport VECTOR_BYTES, real
 
 cdef enum:
@@ -52,7 +52,8 @@ cdef inline int open_blocks(
     Scan[real]* scan, Py_ssize_t n_scores, Py_ssize_t scratch_bytes, list owner
 ) except -1:
     """Give each thread a block with room for `n_scores` scores a row, and scratch memory."""
-    cdef Py_ssize_t rows = scan.capacity, width = round_up(scan.source.n_features, 4)
+    cdef Py_ssize_t rows = scan.capacity
+    cdef Py_ssize_t width = 0 if is_sparse(scan.source) else round_up(scan.source.n_features, 4)
     cdef Py_ssize_t column = rows * sizeof(real), tile = 2 * VECTOR_BYTES // sizeof(real)
     cdef Py_ssize_t panel_bytes = column * width if n_scores else 0
     cdef Py_ssize_t size = column * (width + n_scores) + panel_bytes + scratch_bytes
@@ -60,7 +61,7 @@ cdef inline int open_blocks(
     cdef char* memory
     cdef int thread
     cdef Py_ssize_t observed_bytes = 16 * width if scan.source.has_gaps else 0
-    size += sizeof(Block[real]) + 6 * 8 * rows + observed_bytes + 13 * 64
+    size += sizeof(Block[real]) + 7 * 8 * rows + observed_bytes + 14 * 64
     scan.blocks = <Block[real]**>reserve(owner, scan.n_threads * sizeof(void*))
     for thread in range(scan.n_threads):
         memory = <char*>reserve(owner, size)
@@ -70,6 +71,7 @@ cdef inline int open_blocks(
         block.screen = NULL
         block.rows = <const real**>carve(&memory, rows * sizeof(void*))
         block.scales = <double*>carve(&memory, rows * 8) if scan.source.is_unit else NULL
+        block.sizes = <Py_ssize_t*>carve(&memory, rows * 8) if width == 0 else NULL
         block.labels = <int32_t*>carve(&memory, rows * 4)
         block.norms = <real*>carve(&memory, column)
         block.best = <real*>carve(&memory, column)
@@ -84,7 +86,7 @@ cdef inline int open_blocks(
 
 cdef inline void plan_scan(Scan[real]* scan, Py_ssize_t k, int n_threads) noexcept nogil:
     """Size blocks and spans for work that compares each row with k centres."""
-    cdef Py_ssize_t n = scan.source.n_rows, d = scan.source.n_features
+    cdef Py_ssize_t n = scan.source.n_rows, d = values_per_row(scan.source)
     cdef Py_ssize_t tile = 2 * VECTOR_BYTES // 4  # screening has float32's tiles in both types
     cdef double row_cycles = 4 + (d + 3.0) * (k + 6) * sizeof(real) / (2 * VECTOR_BYTES)
     cdef Py_ssize_t rows = <Py_ssize_t>(<double>SPAN_CYCLES / row_cycles)

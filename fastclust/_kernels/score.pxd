@@ -5,10 +5,12 @@ memberships, bounds) works lane by lane too, and any number of centres fills the
 """
 
 from libc.math cimport NAN
+from libc.stdint cimport int32_t
 
 from .arrays cimport round_up
-from .block cimport Block, count_tiles, lanes, read_ahead, tile_rows
+from .block cimport Block, count_tiles, lanes, read_ahead, score_of, stored_columns, tile_rows
 from .centers cimport Centers, largest_finite
+from .exact cimport squared_length
 from .vec cimport (
     Four, Most, Vec, is_number, lane_bits, less, load, load_columns, muladd, real, root, splat,
     store, where,
@@ -45,6 +47,11 @@ cdef inline void transpose_rows(Block[real]* block) noexcept nogil:
                 store(panel + (step * width + j) * tile, columns[j])
 
 
+cdef inline double usable_scale(Block[real]* block, Py_ssize_t i) noexcept nogil:
+    """NaN sends zero rows, and those whose scale is out of range, to the exact path."""
+    return block.scales[i] if 1e-30 < block.scales[i] < 1e30 else NAN
+
+
 cdef inline void shift_rows(Block[real]* block) noexcept nogil:
     """Scale the panel's rows to unit length if need be, move them to the origin, and size them."""
     cdef Py_ssize_t i, t, j, v, n = lanes(block), d = block.source.n_features
@@ -54,10 +61,8 @@ cdef inline void shift_rows(Block[real]* block) noexcept nogil:
     cdef Vec[real] norms[2]
     cdef Vec[real] x
     if block.scales:
-        # NaN sends zero rows, and those whose scale is out of range, to the exact path.
         for i in range(count_tiles(block) * 2 * n):
-            j = i if i < block.count else 0
-            block.norms[i] = <real>(block.scales[j] if 1e-30 < block.scales[j] < 1e30 else NAN)
+            block.norms[i] = <real>usable_scale(block, i if i < block.count else 0)
     for t in range(count_tiles(block)):
         panel = block.panel + t * tile_panel(block)
         for v in range(2):
@@ -169,6 +174,40 @@ cdef inline void score_direct(Block[real]* block, Py_ssize_t first, bint has_gap
         panel += size
 
 
+cdef inline void score_sparse(Block[real]* block) noexcept nogil:
+    """Sparse rows share no columns, so here the centres lie in the lanes."""
+    cdef Py_ssize_t i, row, size, pair, j, c, v, n = lanes(block), k = block.centers.count
+    cdef const real* packed
+    cdef const real* values
+    cdef const int32_t* columns
+    cdef real* scores
+    cdef real dots[32]
+    cdef Vec[real] sums[2]
+    cdef Vec[real] x
+    cdef double scale = 1
+    for pair in range((k + 2 * n - 1) // (2 * n)):
+        packed = block.centers.packed + pair * 2 * n * block.centers.n_features
+        for i in range(count_tiles(block) * 2 * n):
+            row = i if i < block.count else 0
+            values, size = block.rows[row], block.sizes[row]
+            if block.scales:
+                scale = usable_scale(block, row)
+            if pair == 0:
+                block.norms[i] = <real>(squared_length(values, size) * scale * scale)
+            columns = stored_columns(block, row)
+            sums[0] = sums[1] = splat(<real>0)
+            for j in range(size):
+                x = splat(<real>(values[j] * <real>scale))
+                c = columns[j]
+                for v in range(2):
+                    sums[v] = muladd(x, load(packed + (2 * c + v) * n), sums[v])
+            for v in range(2):
+                store(&dots[v * n], sums[v] + load(block.centers.offsets + (2 * pair + v) * n))
+            scores = score_of(block, i, pair * 2 * n)
+            for c in range(min(2 * n, k - pair * 2 * n)):
+                scores[c * 2 * n] = dots[c] + block.norms[i]
+
+
 cdef inline void fill_panel(Block[real]* block) noexcept nogil:
     transpose_rows(block)
     if block.centers.is_expanded or block.scales:
@@ -197,8 +236,11 @@ cdef inline void score_panel(Block[real]* block) noexcept nogil:
 
 cdef inline void score_rows(Block[real]* block) noexcept nogil:
     """Fill block.scores for the fetched rows. Lanes past the last row repeat the first."""
-    fill_panel(block)
-    score_panel(block)
+    if block.sizes:
+        score_sparse(block)
+    else:
+        fill_panel(block)
+        score_panel(block)
 
 
 cdef inline Vec[real] score_slack(Block[real]* block, Py_ssize_t i) noexcept nogil:

@@ -32,6 +32,7 @@ cdef inline void bound_scores(
     cdef Py_ssize_t share = 2 * WORDS * block.source.row_bytes // screen.codes.n_groups + 1
     cdef const int32_t* centers = screen.codes.words
     cdef const CenterCode* codes = screen.codes.centers
+    cdef CenterCode code
     cdef const float* rows = screen.words
     cdef float* lower = screen.lower
     cdef Vec[float] sums[16]
@@ -51,10 +52,11 @@ cdef inline void bound_scores(
                 for v in range(2):
                     sums[2 * c + v] = dot_bytes(x[v], center, sums[2 * c + v])
         for c in range(GROUP):
+            code = codes[c]
             for v in range(2):
                 score = words_to_floats(sums[2 * c + v]) * step[v]
-                score = muladd(score, splat(<float>codes[c].step), splat(<float>codes[c].offset))
-                error = muladd(spread[v], splat(<float>codes[c].spread), splat(<float>codes[c].slack))
+                score = muladd(score, splat(<float>code.step), splat(<float>code.offset))
+                error = muladd(spread[v], splat(<float>code.spread), splat(<float>code.slack))
                 store(lower + (2 * c + v) * WORDS, score - error)
                 least[v] = minimum(least[v], score + error)
         centers += n_words * GROUP
@@ -109,9 +111,8 @@ cdef inline bint decide_rows(
     cdef Py_ssize_t size = min(<Py_ssize_t>WORDS, block.count - first)
     cdef Survivor* survivors = screen.survivors
     cdef Vec[float] norms = narrow(block.norms + first), bound, beaten = splat(<float>INFINITY)
-    cdef Vec[float] slack = muladd(
-        norms, splat(<float>screen.codes.rounding), splat(<float>(block.centers.floor_error + 1e-30))
-    )
+    cdef Vec[float] floor = splat(<float>(block.centers.floor_error + 1e-30))
+    cdef Vec[float] slack = muladd(norms, splat(<float>screen.codes.rounding), floor)
     cdef Vec[float] limit = upper + slack + slack
     cdef unsigned near, once = 0, twice = 0, present = (1u << size) - 1
     cdef unsigned in_range = present & lane_bits(less(norms, splat(<float>1e30)))
@@ -172,7 +173,7 @@ cdef inline bint screen_panel(Block[real]* block) noexcept nogil:
             )
         bound_scores(block, screen, step, spread, upper)
         for v in range(n_vectors):
-            if not decide_rows(block, screen, first + v * WORDS, screen.lower + v * WORDS, upper[v]):
+            if not decide_rows(block, screen, first, screen.lower + v * WORDS, upper[v]):
                 return False
-        first += 2 * WORDS
+            first += WORDS
     return True

@@ -2,13 +2,14 @@
 
 from libc.string cimport memset
 
-from .arrays cimport reserve, round_up
+from .arrays cimport reserve
 from .block cimport Block, fetch_rows
-from .codes cimport GROUP, WORDS, Codes, encode_centers
+from .codes cimport WORDS, Codes, encode_centers
 from .rank cimport rank_centers, score_and_rank
 from .scan cimport Scan, open_scan
 from .score cimport fill_panel, score_panel
 from .screen cimport Screen, Survivor, screen_panel
+from .source cimport is_sparse
 from .vec cimport BYTE_DOT_LIMIT, HAS_BYTE_DOT, VECTOR_BYTES, real
 
 cdef enum:
@@ -31,6 +32,7 @@ cdef inline bint can_screen(Scan[real]* scan) noexcept nogil:
     if not (
         HAS_BYTE_DOT
         and scan.centers.is_expanded
+        and not is_sparse(scan.source)
         and scan.source.n_rows >= MIN_SCREENED_ROWS
         and scan.source.n_features <= MAX_SCREENED_FEATURES
         and scan.centers.floor_error < 1e24
@@ -74,7 +76,7 @@ cdef inline int open_search(
         screen.words = <float*>reserve(owner, 2 * codes.n_words * VECTOR_BYTES)
         memset(screen.words, 0, 2 * codes.n_words * VECTOR_BYTES)
         screen.lower = <float*>scan.blocks[thread].scores
-        screen.survivors = <Survivor*>reserve(owner, round_up(len(centers), GROUP) * sizeof(Survivor))
+        screen.survivors = <Survivor*>reserve(owner, len(centers) * sizeof(Survivor))
     if not screening_prunes(scan):
         for thread in range(scan.n_threads):
             scan.blocks[thread].screen = NULL

@@ -1,9 +1,16 @@
 """How kernels see input rows, whatever their storage. reader.pyx implements it."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int32_t
 
 cdef enum:
     ROW_PADDING = 16  # a fetched row may be read up to the next multiple of this many bytes
+
+cdef struct Csr:
+    const char* values  # in the computing type
+    const int32_t* columns
+    const Py_ssize_t* starts
+    Py_ssize_t longest  # the most values in a row
 
 cdef struct Source:
     Py_ssize_t n_rows
@@ -21,6 +28,17 @@ cdef struct Source:
     const char* first_row  # NULL unless each row's bytes lie together
     Py_ssize_t row_stride
     Py_ssize_t row_bytes
+    const Csr* csr  # set if so few values are stored that the engine should visit only those
+
+
+cdef inline bint is_sparse(const Source* source) noexcept nogil:
+    return source.csr != NULL and not source.has_gaps
+
+
+cdef inline Py_ssize_t values_per_row(const Source* source) noexcept nogil:
+    if is_sparse(source):
+        return source.csr.starts[source.n_rows] // source.n_rows + 1
+    return source.n_features
 
 
 cdef inline const Source* open_source(object rows) except NULL:

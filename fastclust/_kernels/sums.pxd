@@ -6,9 +6,10 @@ each feature follows.
 
 from libc.math cimport sqrt
 
-from .block cimport Block
+from .block cimport Block, stored_columns
 from .exact cimport add_observed, add_scaled, gap_stretch
 from .source cimport Source
+from .sparse cimport add_sparse
 from .vec cimport real
 
 cdef enum:
@@ -33,9 +34,11 @@ cdef inline void add_row(
     cdef double* sums = line + N_FIELDS
     line[WEIGHT] += weight
     line[COUNT] += 1 if weight > 0 else -1
-    if not block.source.has_gaps:
+    if block.sizes:
+        add_sparse(sums, row, stored_columns(block, i), block.sizes[i], factor)
+    elif not block.source.has_gaps:
         add_scaled(sums, row, factor, d)
-        return
-    if block.scales:
-        factor /= sqrt(gap_stretch(row, d))
-    add_observed(sums, row, factor, weight, d)
+    else:
+        if block.scales:
+            factor /= sqrt(gap_stretch(row, d))
+        add_observed(sums, row, factor, weight, d)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from .._core.kmeans import fit_kmeans
 from .._estimator import CenterClusterer
@@ -99,7 +100,7 @@ class KMeans(CenterClusterer):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of X, each counting `sample_weight` times. NaN means missing."""
+        """Cluster the rows of X, dense or sparse, each counting `sample_weight` times."""
         fit = fit_kmeans(
             self._read_rows(X, reset=True),
             self.n_clusters,
@@ -118,6 +119,11 @@ class KMeans(CenterClusterer):
         self.n_iter_, self.n_distances_ = fit.n_iter, fit.n_distances
         self._warn_if_empty(fit.n_empty)
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 def bind_init(init: Any, X: Any, n_clusters: int) -> Any:
