@@ -4,6 +4,7 @@ from ._core.config import show_config as show_config
 from ._core.nearest import nearest as nearest
 from .cluster.kmeans import KMeans as KMeans
 from .image.segmenter import segment as segment
+from .impute.online import OnlineImputer as OnlineImputer
 from .io.models import load as load
 from .io.models import save as save
 

@@ -1,0 +1,163 @@
+"""An imputer for tables and streams."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .. import _kernels
+from .._core.checks import check_integer, check_number
+from .._core.filling import (
+    Filler,
+    fill_rows,
+    fit_table,
+    learn_stream,
+    new_filler,
+    resume_filler,
+    warn_of_unknown_columns,
+)
+from .._core.rows import Rows
+from .._core.threads import resolve_threads
+from .._estimator import RowEstimator
+
+
+class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
+    """Fill each NaN by a linear regression on the rest of its row.
+
+    Observed values come back untouched. X may have up to 4096 columns.
+
+    Parameters
+    ----------
+    method : {"auto", "least_squares", "adaptive"}, default="auto"
+        "auto" learns the columns' mean and covariance from every observed value, by
+        expectation-maximisation. It needs neither complete rows nor scaled columns. The others are
+        those of Shafronenko, Volkova and Bodyanskiy (2011): "least_squares" learns from the
+        complete rows alone, and "adaptive" takes a gradient step per row, for which the columns
+        should be standardised.
+    forgetting : float from 0 to 1, or "auto", default="auto"
+        Each row multiplies the weight of those before it by this. "auto" weighs the rows of `fit`
+        equally, and along a stream remembers about 1000 rows, or 50 per column if that is more.
+    max_iter : int, default=100
+    tol : float, default=2e-3
+        `fit` stops when a pass moves no mean or covariance by more than `tol` in standard units.
+    n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar in `fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features, n_features)
+    intercept_ : ndarray of shape (n_features,)
+        A lone gap in column j gets ``intercept_[j]`` plus ``coef_[j]`` times the rest of its row.
+    state_ : ndarray
+        All that was learnt. Its size depends only on the number of columns.
+    n_iter_ : int
+        Passes over the last X.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import OnlineImputer
+    >>> nan = float("nan")
+    >>> OnlineImputer().fit_transform([[1, 2], [2, 4], [3, 6], [4, nan], [5, 10]]).round(1)
+    array([[ 1.,  2.],
+           [ 2.,  4.],
+           [ 3.,  6.],
+           [ 4.,  8.],
+           [ 5., 10.]])
+    """
+
+    state_: np.ndarray
+
+    def __init__(
+        self,
+        *,
+        method: str = "auto",
+        forgetting: float | str = "auto",
+        max_iter: int = 100,
+        tol: float = 2e-3,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.method = method
+        self.forgetting = forgetting
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from a whole table, discarding what was learnt before."""
+        self.__dict__.pop("state_", None)
+        rows = self._read_rows(X, reset=True)
+        filler = new_filler(self.method, self.forgetting, rows.n_features)
+        self.n_iter_ = fit_table(
+            filler,
+            rows,
+            check_integer("max_iter", self.max_iter),
+            check_number("tol", self.tol),
+            resolve_threads(self.n_threads),
+            self.verbose,
+        )
+        self.state_ = filler.state
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the next rows of a stream. How the stream is cut makes no difference."""
+        self._learn(self._read_rows(X, reset="state_" not in self.__dict__), None)
+        return self
+
+    def partial_fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
+        """As `partial_fit`, and return an array of the rows, each filled from those before it.
+
+        Until a column has had its first value, its gaps get 0.
+        """
+        rows = self._read_rows(X, reset="state_" not in self.__dict__)
+        filled = np.empty((rows.n_rows, rows.n_features), rows.dtype)
+        warn_of_unknown_columns(self._learn(rows, filled), rows)
+        return filled
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return a copy of X with its gaps filled. A row of NaN gets the columns' means."""
+        filler = self._filler()
+        rows = self._read_rows(X, reset=False)
+        warn_of_unknown_columns(filler, rows)
+        return fill_rows(filler, rows, resolve_threads(self.n_threads))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return _kernels.impute.regressions(self._filler())[0]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return _kernels.impute.regressions(self._filler())[1]
+
+    def _filler(self) -> Filler:
+        if "state_" not in self.__dict__:
+            check_is_fitted(self)
+        return resume_filler(self.method, self.forgetting, self.n_features_in_, self.state_)
+
+    def _learn(self, rows: Rows, filled: np.ndarray | None) -> Filler:
+        if "state_" not in self.__dict__:
+            filler = new_filler(self.method, self.forgetting, rows.n_features)
+        else:
+            if not self.state_.flags.writeable:
+                self.state_ = np.array(self.state_)
+            filler = self._filler()
+        learn_stream(filler, rows, filled)
+        self.state_, self.n_iter_ = filler.state, 1
+        return filler
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "state_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,254 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import streams
+from samples import with_gaps
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastclust import OnlineImputer
+
+METHODS = ["auto", "least_squares", "adaptive"]
+NAN = np.nan
+
+
+def correlated(rng, n, d, rank=2, noise=0.3):
+    signal = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d))
+    return signal + noise * rng.standard_normal((n, d))
+
+
+def with_lone_gaps(rng, X, share=0.4):
+    """The first row stays whole."""
+    X, rows = X.copy(), np.flatnonzero(rng.random(len(X) - 1) < share) + 1
+    X[rows, rng.integers(X.shape[1], size=len(rows))] = NAN
+    return X
+
+
+def error(filled, X, gappy):
+    return np.sqrt(np.mean(((filled - X) / X.std(axis=0))[np.isnan(gappy)] ** 2))
+
+
+def weights_of(model):
+    d = len(model.coef_)
+    return np.c_[model.intercept_, model.coef_[~np.eye(d, dtype=bool)].reshape(d, d - 1)]
+
+
+@parametrize_with_checks([OnlineImputer(), OnlineImputer(method="adaptive")])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("d", [2, 5, 8, 19])
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+def test_least_squares_is_the_papers(isa, rng, d, learn):
+    X = with_lone_gaps(rng, 5 + correlated(rng, 300, d))
+    model = getattr(OnlineImputer(method="least_squares", forgetting=1), learn)(X)
+    weights = streams.least_squares(X)
+    assert_allclose(weights_of(model), weights, atol=1e-6)
+    assert_allclose(model.transform(X), [streams.fill_lone_gap(x, weights) for x in X], atol=1e-6)
+
+
+@pytest.mark.parametrize(("d", "a"), [(2, 0), (5, 0.9), (8, 1), (19, 0.99)])
+def test_adaptive_rule_is_the_papers_step_for_step(isa, rng, d, a):
+    X = with_lone_gaps(rng, correlated(rng, 60, d))
+    model = OnlineImputer(method="adaptive", forgetting=a)
+    for x, (filled, weights) in zip(X, streams.adaptive_filling(X, a), strict=True):
+        assert_allclose(model.partial_fit_transform([x])[0], filled, atol=1e-10)
+        assert_allclose(weights_of(model), weights, atol=1e-10)
+
+
+@pytest.mark.parametrize(("n", "d", "share"), [(4000, 3, 0.2), (2000, 6, 0.4), (1500, 18, 0.5)])
+def test_default_is_expectation_maximisation(isa, rng, n, d, share):
+    gaps = (rng.random((40, d)) < share)[rng.integers(40, size=n)]
+    X = np.where(gaps, NAN, correlated(rng, n, d, noise=1))[~gaps.all(axis=1)]
+    filled = OnlineImputer(max_iter=5, tol=0).fit_transform(X)
+    assert_allclose(filled, streams.expectation_maximisation(X, 5), atol=1e-5 * d**2)
+
+
+@pytest.mark.parametrize("n", [40, 2000])
+def test_default_is_at_least_as_good_as_the_papers_methods(rng, n):
+    X = correlated(rng, n, 10)
+    gappy = with_lone_gaps(rng, X, 0.6)
+    ours, *theirs = (error(OnlineImputer(method=m).fit_transform(gappy), X, gappy) for m in METHODS)
+    assert ours <= 1.005 * min(theirs)
+
+
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+class TestDefault:
+    def fill(self, learn, X):
+        return getattr(OnlineImputer(), learn)(X).transform(X)
+
+    def test_no_complete_row(self, learn, rng):
+        X = correlated(rng, 1000, 10, noise=0.1)
+        gappy = np.where(rng.random(X.shape).argsort(axis=1) < 3, NAN, X)
+        assert error(self.fill(learn, gappy), X, gappy) < 0.3
+
+    def test_scales_and_offsets_do_not_matter(self, learn, rng):
+        X = with_gaps(rng, correlated(rng, 500, 5))
+        scale, offset = np.array([1e-30, 1e30, 1, -1e3, 1]), np.array([0, 1e31, 1e8, 0, -5])
+        moved = self.fill(learn, X * scale + offset)
+        assert_allclose((moved - offset) / scale, self.fill(learn, X), atol=1e-5)
+
+    def test_constant_and_collinear_columns(self, isa, learn, rng):
+        a, b, c = rng.standard_normal((3, 6000))
+        X = np.c_[a, b, a + b, 2 * a, np.full_like(a, 0.1), c]
+        gappy = with_lone_gaps(rng, X)
+        filled = self.fill(learn, gappy)
+        assert_array_equal(filled[:, 4], 0.1)
+        assert_allclose(filled[:, :4], X[:, :4], atol=5e-3)
+        assert np.abs(filled[np.isnan(gappy[:, 5]), 5]).max() < 0.5  # nothing predicts it
+
+    def test_more_columns_than_rows(self, learn, rng):
+        X = correlated(rng, 40, 100)
+        gappy = with_gaps(rng, X, 0.1)
+        assert error(self.fill(learn, gappy), X, gappy) < 0.6
+
+    def test_a_column_that_is_seldom_observed(self, learn, rng):
+        X = correlated(rng, 12000, 6, noise=0.1)
+        gappy = X.copy()
+        gappy[rng.random(len(X)) < 0.97, 0] = NAN
+        assert error(self.fill(learn, gappy), X, gappy) < 0.4
+
+    def test_a_column_that_starts_late(self, learn, rng):
+        X = 100 + correlated(rng, 5300, 6, noise=0.1)
+        gappy = with_gaps(rng, X, 0.1)
+        gappy[:5000, 0] = NAN
+        assert error(self.fill(learn, gappy), X, gappy) < 0.4
+
+    def test_one_column_and_one_row(self, learn):
+        assert_allclose(self.fill(learn, [[1], [NAN], [3]]), [[1], [2], [3]], rtol=0.01)
+        assert_array_equal(
+            getattr(OnlineImputer(), learn)([[1, 2]]).transform([[NAN, 7]]), [[1, 7]]
+        )
+
+
+@pytest.mark.parametrize("method", METHODS)
+class TestEveryMethod:
+    @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f8"])
+    def test_observed_values_are_untouched(self, method, rng, dtype):
+        X = np.asfortranarray(with_gaps(rng, correlated(rng, 200, 4)).astype(dtype))
+        X[7] = NAN
+        X.flags.writeable = False
+        model = OnlineImputer(method=method)
+        for filled in model.fit_transform(X), model.partial_fit_transform(X):
+            assert filled.dtype == (np.float64 if X.itemsize == 8 else np.float32)
+            assert np.isfinite(filled).all()
+            assert_array_equal(filled[~np.isnan(X)], X[~np.isnan(X)])
+
+    def test_cuts_pickling_and_transforming_change_nothing(self, isa, method, rng):
+        X = with_gaps(rng, correlated(rng, 700, 9), 0.1)
+        X[0] = 1
+        whole, model, parts = OnlineImputer(method=method), OnlineImputer(method=method), []
+        expected = whole.partial_fit_transform(X)
+        for batch in np.split(X, [1, 2, 35, 36, 350, 699]):
+            parts.append(model.partial_fit_transform(batch))
+            model = pickle.loads(pickle.dumps(model))
+            model.state_.flags.writeable = False
+            model.transform(X[:5])
+        assert_array_equal(np.concatenate(parts), expected)
+        assert_array_equal(model.state_, whole.state_)
+
+    def test_threads_and_other_rows_change_no_bit(self, method, rng):
+        X = with_gaps(rng, correlated(rng, 5000, 7))
+        first, *rest = (OnlineImputer(method=method, n_threads=t).fit(X) for t in (1, 2, 7))
+        for model in rest:
+            assert_array_equal(model.transform(X), first.transform(X))
+        assert_array_equal(first.transform(X[100:103]), first.transform(X)[100:103])
+
+    def test_forgetting_follows_a_changed_relation(self, method, rng):
+        a = rng.standard_normal(16000)
+        X = np.c_[a, a * np.repeat([1, -1], 8000)]
+        slopes = [
+            OnlineImputer(method=method, forgetting=f).partial_fit(X).coef_[1, 0]
+            for f in ("auto", 0.99, 1)
+        ]
+        assert_allclose(slopes[:2], -1, atol=0.05)
+        assert slopes[2] > -0.5
+
+    def test_infinity_is_named_and_teaches_nothing(self, method, rng):
+        X = pd.DataFrame(correlated(rng, 50, 3), columns=list("abc"))
+        model = OnlineImputer(method=method).fit(X)
+        before = model.state_.copy()
+        X.loc[40, "b"] = -np.inf
+        for call in model.partial_fit, model.transform, OnlineImputer(method=method).fit:
+            with pytest.raises(ValueError, match="infinity in row 40, column 'b'"):
+                call(X)
+        assert_array_equal(model.state_, before)
+
+
+def test_a_column_of_nan_is_named():
+    X = pd.DataFrame({"a": [1.0, 2], "b": [NAN, NAN]})
+    with pytest.raises(ValueError, match="only NaN in column 'b'"):
+        OnlineImputer().fit(X)
+    model = OnlineImputer()
+    with pytest.warns(UserWarning, match="only NaN in column 'b'"):
+        assert_array_equal(model.partial_fit_transform(X), [[1, 0], [2, 0]])
+    assert_array_equal(model.partial_fit(X.fillna(1e9)).transform(X)[:, 1], 1e9)
+
+
+def test_a_row_of_nan_gets_the_means(rng):
+    X = 3 + correlated(rng, 100, 4)
+    assert_allclose(OnlineImputer().fit_transform(np.r_[X, [[NAN] * 4]])[-1], X.mean(axis=0))
+
+
+def test_partial_fit_carries_on_from_fit(rng):
+    X = correlated(rng, 600, 4)
+    model = OnlineImputer(forgetting=1).fit(X[:300]).partial_fit(X[300:])
+    assert_allclose(model.coef_, OnlineImputer().fit(X).coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "X", "message"),
+    [
+        ({"method": "mean"}, [[1]], "method must be one of"),
+        ({"forgetting": 1.5}, [[1]], "forgetting must be from 0 to 1"),
+        ({"forgetting": "fast"}, [[1]], "forgetting must be one of"),
+        ({"method": "least_squares"}, [[1, NAN], [NAN, 1]], 'no complete row.*method="auto"'),
+        ({}, np.ones((2, 4097)), "at most 4096"),
+        ({}, [[1e200], [0]], "too large"),
+    ],
+)
+def test_bad_input(options, X, message):
+    with pytest.raises(ValueError, match=message):
+        OnlineImputer(**options).fit(X)
+
+
+@pytest.mark.parametrize(("name", "peer"), [("landsat", 0.210), ("pendigits", 0.581)])
+def test_fill_error_is_below_that_of_iterative_imputer(data_dir, rng, name, peer):
+    X = np.load(data_dir / f"tables/{name}.npz")["X"].astype(float)
+    gappy = with_gaps(rng, X)
+    assert error(OnlineImputer().fit_transform(gappy), X, gappy) < peer
+    assert error(OnlineImputer().partial_fit_transform(np.r_[X[:1], gappy])[1:], X, gappy) < peer
+
+
+def test_pima_in_a_pipeline(data_dir):
+    data = np.load(data_dir / "tables/pima2.npz")
+    pipeline = make_pipeline(OnlineImputer(), StandardScaler(), LogisticRegression())
+    assert cross_val_score(pipeline, data["X"], data["y"]).mean() > 0.75
+
+
+def test_airquality_from_pandas_and_polars(data_dir):
+    path = data_dir / "tables/airquality.csv"
+    frame = pd.read_csv(path)
+    filled = OnlineImputer().set_output(transform="pandas").fit_transform(frame)
+    pd.testing.assert_frame_equal(filled.where(frame.notna()), frame, check_dtype=False)
+    gaps = frame["Ozone"].isna()
+    assert filled["Ozone"][gaps].corr(frame["Temp"][gaps]) > 0.6  # 0.70 where it was measured
+    for other in frame.convert_dtypes(), pl.read_csv(path, null_values="NA"):
+        assert_allclose(OnlineImputer().fit_transform(other), filled)
+
+
+def test_penguins(data_dir):
+    frame = pd.read_csv(data_dir / "tables/penguins.csv")
+    with pytest.raises(ValueError, match="Column 'species'"):
+        OnlineImputer().fit(frame)
+    numbers = frame.select_dtypes("number")
+    filled = OnlineImputer().fit_transform(numbers)
+    assert ((filled >= numbers.min().to_numpy()) & (filled <= numbers.max().to_numpy())).all()
