@@ -3,6 +3,7 @@ from . import plot as plot
 from ._core.config import show_config as show_config
 from ._core.nearest import nearest as nearest
 from .cluster.kmeans import KMeans as KMeans
+from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
 from .image.segmenter import segment as segment
 from .impute.online import OnlineImputer as OnlineImputer
 from .io.models import load as load

@@ -1,0 +1,160 @@
+"""Mini-batch k-means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from .._core.checks import check_weights
+from .._core.minibatch import absorb, fit_minibatch
+from .._core.nearest import find_labels, total_cost
+from .._core.sums import cluster_counts, cluster_weights
+from .._core.threads import resolve_threads
+from .._estimator import CenterClusterer
+from .kmeans import bind_init
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+
+class MiniBatchKMeans(CenterClusterer):
+    """K-means on small batches of rows: an approximation for large tables, and for streams.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    batch_size : int or "auto", default="auto"
+        Rows per step of `fit`. "auto" is 8 for each cluster, at least 4096, and more for very
+        sparse rows. If that covers all the rows, the steps are Lloyd's iterations.
+    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+        As in `KMeans`.
+    n_init : int or "auto", default="auto"
+        Runs from different starts, of which the best is kept. "auto" is 1.
+    max_iter : int, default=100
+        Draw at most this many times the number of rows.
+    tol : float, default=1e-2
+        Stop when, over the later half of the steps, the centres' mean squared move is within
+        `tol` times the rows' mean squared distance to their centre.
+    refine : bool or "auto", default="auto"
+        Improve the start as `KMeans` does. "auto" refines up to 64 clusters, unless you give the
+        start.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : int32 ndarray of shape (n_rows,)
+        Equal to ``predict(X)`` for the X of the latest call; -1 for a row of NaN.
+    inertia_ : float
+        The weighted sum over those rows of the squared distance, or the cosine distance, to the
+        nearest centre.
+    counts_ : ndarray of shape (n_clusters,)
+        The weight of all the rows that each cluster has received.
+    n_steps_ : int
+        Batches so far.
+    n_iter_ : int
+        The passes over X that the batches of `fit` came to, rounded up.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import MiniBatchKMeans
+    >>> model = MiniBatchKMeans(2, init=[[0], [9]])
+    >>> model.partial_fit([[0], [2], [10]]).partial_fit([[4], [11]]).cluster_centers_
+    array([[ 2. ],
+           [10.5]])
+    """
+
+    n_steps_: int
+    _sums: np.ndarray
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        batch_size: int | str = "auto",
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 100,
+        tol: float = 1e-2,
+        refine: bool | str = "auto",
+        metric: str = "euclidean",
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.batch_size = batch_size
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.refine = refine
+        self.metric = metric
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of X, dense or sparse, each counting `sample_weight` times."""
+        self._start(X, sample_weight)
+        self._warn_if_empty(int((cluster_counts(self._sums) == 0).sum()))
+        return self
+
+    def partial_fit(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Move each centre to the mean of all the rows that it has won, these included.
+
+        On a new model this is `fit`, so the first batch needs at least `n_clusters` rows.
+        """
+        if "_sums" not in self.__dict__:
+            self._start(X, sample_weight)
+            return self
+        rows, centers = self._rows_and_centers(X)
+        weights = check_weights(sample_weight, rows.n_rows)
+        n_threads = resolve_threads(self.n_threads)
+        centers, sums = absorb(rows, weights, centers, self._sums, n_threads)
+        self.labels_ = find_labels(rows, centers, n_threads)
+        self.inertia_ = total_cost(rows, centers, self.labels_, weights, n_threads)
+        self.cluster_centers_, self._sums = centers, sums
+        self.n_steps_ += 1
+        return self
+
+    @property
+    def counts_(self) -> np.ndarray:
+        return cluster_weights(self._sums).copy()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _start(self, X: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        fit = fit_minibatch(
+            self._read_rows(X, reset=True),
+            self.n_clusters,
+            sample_weight=sample_weight,
+            init=bind_init(self.init, X, self.n_clusters),
+            n_init=self.n_init,
+            batch_size=self.batch_size,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            refine=self.refine,
+            random_state=self.random_state,
+            n_threads=self.n_threads,
+            verbose=self.verbose,
+        )
+        self.cluster_centers_, self.labels_, self.inertia_ = fit.centers, fit.labels, fit.inertia
+        self._sums, self.n_steps_, self.n_iter_ = fit.sums, fit.n_steps, fit.n_iter
