@@ -11,6 +11,7 @@ from .assignment import Assignment
 from .breathing import breathe
 from .checks import as_generator, check_choice, check_integer, check_number, check_weights
 from .distinct import Condensed, condense
+from .hartigan import check_transferable, transfer
 from .lloyd import can_prune, iterate, leave_none_empty, pruning_pays
 from .progress import steps
 from .rows import Rows, as_centers
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
     from .checks import RandomState
 
-ALGORITHMS = ("auto", "lloyd", "hamerly", "elkan")
+ALGORITHMS = ("auto", "lloyd", "hamerly", "elkan", "hartigan")
 
 
 class KMeansFit(NamedTuple):
@@ -62,6 +63,8 @@ def fit_kmeans(
     n_threads = resolve_threads(n_threads)
     table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
     rows, weights, mean = table.rows, table.weights, table.mean
+    if algorithm == "hartigan":
+        check_transferable(rows)
     tolerance = tol and tol * mean_variance(rows, weights, mean, n_threads)
     prune = pruning_pays(rows, n_clusters) if algorithm == "auto" else algorithm != "lloyd"
     rng: Any = as_generator(random_state) if is_drawn or refine else None
@@ -75,6 +78,11 @@ def fit_kmeans(
             assignment, centers, steps(max_iter, "k-means", verbose), tolerance
         )
         centers = leave_none_empty(assignment, centers)
+        if algorithm == "hartigan":
+            centers, n_rounds = transfer(
+                assignment, centers, steps(max_iter - n_iter, "transfers", verbose)
+            )
+            n_iter += n_rounds
         return KMeansFit(
             centers, assignment.labels, assignment.inertia(centers), n_iter,
             assignment.count_empty(), assignment.n_distances,

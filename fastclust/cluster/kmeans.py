@@ -33,9 +33,10 @@ class KMeans(CenterClusterer):
     tol : float, default=1e-4
         Stop when the centres' summed squared moves fall to `tol` times the features' mean
         variance. The fit also stops when no label changes.
-    algorithm : {"auto", "lloyd", "hamerly", "elkan"}, default="auto"
-        All give Lloyd's result. "lloyd" measures every row in every iteration, and the others
-        skip what bounds prove unchanged.
+    algorithm : {"auto", "lloyd", "hamerly", "elkan", "hartigan"}, default="auto"
+        "lloyd" measures every row in every iteration, and the others skip what bounds prove
+        unchanged. All give Lloyd's result, but "hartigan" then goes on to move single rows while
+        that lowers the inertia, within `max_iter`. It needs dense, Euclidean rows without NaN.
     refine : bool or "auto", default="auto"
         Escape local optima by moving centres from where they help least to where they help most,
         before the final iterations. On large inputs the search works on an importance sample.
