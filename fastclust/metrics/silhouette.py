@@ -8,15 +8,19 @@ import numpy as np
 
 from .._core.checks import check_integer
 from .._core.inputs import is_sparse
-from .._core.rows import METRICS, Rows, as_centers, as_rows
-from .._core.silhouette import exact_silhouettes, label_means, simplified_silhouettes
+from .._core.rows import METRICS, Rows, as_rows
+from .._core.silhouette import exact_silhouettes, simplified_silhouettes
 from .._core.sums import inspect_values
 from .._core.threads import resolve_threads
+from ._partition import as_labels, number_clusters, read_partition
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from .._core.checks import RandomState
+
+# With fewer stored values for each column, making sparse rows into dense centres does not pay.
+_VALUES_PER_COLUMN = {"euclidean": 40, "cosine": 1}
 
 
 def silhouette_score(
@@ -51,8 +55,8 @@ def silhouette_score(
         return metrics.silhouette_score(
             X, labels, metric=metric, sample_size=sample_size, random_state=random_state, **kwds
         )
-    rows = as_rows(X, metric)
-    labels = _as_labels(labels, rows.n_rows)
+    rows = as_rows(X, metric, allow_sparse=True)
+    labels = as_labels(labels, rows.n_rows)
     if sample_size is not None:
         from sklearn.utils import check_random_state
 
@@ -79,12 +83,12 @@ def silhouette_samples(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features)
         Without NaN; `simplified_silhouette_score` allows it.
     labels : array-like of shape (n_rows,)
         Numbers, strings or other sortable values. Each one is a cluster, -1 too.
     metric : str or callable, default="euclidean"
-        "euclidean" and "cosine" are fast. Other metrics, and sparse X, go to scikit-learn.
+        "euclidean" and "cosine" are fast. Other metrics, and very sparse X, go to scikit-learn.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
     **kwds
@@ -98,8 +102,8 @@ def silhouette_samples(
         from sklearn import metrics
 
         return metrics.silhouette_samples(X, labels, metric=metric, **kwds)
-    rows = as_rows(X, metric)
-    return _exact(rows, _as_labels(labels, rows.n_rows), n_threads).astype(rows.dtype, copy=False)
+    rows = as_rows(X, metric, allow_sparse=True)
+    return _exact(rows, as_labels(labels, rows.n_rows), n_threads).astype(rows.dtype, copy=False)
 
 
 def simplified_silhouette_score(
@@ -116,7 +120,7 @@ def simplified_silhouette_score(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features)
         NaN means missing. Rows with nothing observed are left out.
     labels : array-like of shape (n_rows,)
         With `centers`, the number of each row's centre. Without, any sortable values.
@@ -131,25 +135,15 @@ def simplified_silhouette_score(
     >>> round(simplified_silhouette_score([[0], [2], [10], [12]], [0, 0, 1, 1]), 3)
     0.899
     """
-    rows, n_threads = as_rows(X, metric), resolve_threads(n_threads)
-    labels = _as_labels(labels, rows.n_rows)
-    mean = inspect_values(rows, None, n_threads)
-    is_seen = np.ones(rows.n_rows, bool)
-    if rows.has_gaps:
-        is_seen = np.concatenate([~np.isnan(chunk).all(axis=1) for _, chunk in rows.chunks()])
-    seen = labels[is_seen] if rows.has_gaps else labels
-    numbers = np.full(rows.n_rows, -1, np.int32)
-    if centers is None:
-        numbers[is_seen] = _number_clusters(seen)
-        centers = label_means(rows, numbers, mean, n_threads)
-    else:
-        centers = as_centers(centers, rows.n_features)
-        numbers[is_seen] = _check_center_numbers(seen, len(centers))
+    n_threads = resolve_threads(n_threads)
+    rows, numbers, centers = read_partition(X, labels, centers, metric, n_threads)
     return float(simplified_silhouettes(rows, numbers, centers, n_threads).mean())
 
 
 def _is_for_engine(X: Any, metric: Any, options: dict[str, Any]) -> bool:
-    return metric in METRICS and not is_sparse(X) and options.keys() <= {"n_jobs"}
+    if metric not in METRICS or options.keys() - {"n_jobs"}:
+        return False
+    return not is_sparse(X) or X.nnz >= _VALUES_PER_COLUMN[metric] * X.shape[-1]
 
 
 def _exact(rows: Rows, labels: np.ndarray, n_threads: int | None) -> np.ndarray:
@@ -160,39 +154,4 @@ def _exact(rows: Rows, labels: np.ndarray, n_threads: int | None) -> np.ndarray:
             "X contains NaN, and the exact silhouette needs whole rows. "
             "Fill the gaps, or use simplified_silhouette_score."
         )
-    return exact_silhouettes(rows, _number_clusters(labels), n_threads)
-
-
-def _as_labels(labels: ArrayLike, n_rows: int) -> np.ndarray:
-    labels = np.asarray(labels)
-    if labels.shape not in [(n_rows,), (n_rows, 1)]:
-        raise ValueError(
-            f"labels must hold one value per row, shape ({n_rows},), but has shape {labels.shape}."
-        )
-    return labels.ravel()
-
-
-def _number_clusters(labels: np.ndarray) -> np.ndarray:
-    """Return labels that count from 0, with none left out."""
-    if labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < len(labels):
-        numbers = ((np.bincount(labels) > 0).cumsum(dtype=np.int32) - 1)[labels]  # spares a sort
-    else:
-        try:
-            names, numbers = np.unique(labels, return_inverse=True)
-        except TypeError as error:
-            raise TypeError(f"labels must be of one kind, with none missing: {error}") from None
-        if (names != names).any():
-            raise ValueError("labels contains NaN. Label those rows, or leave them out.")
-    if not 1 < (count := numbers.max() + 1) < len(labels):
-        raise ValueError(
-            f"Number of labels is {count}. Valid values are 2 to n_samples - 1 (inclusive)."
-        )
-    return numbers.astype(np.int32, copy=False)
-
-
-def _check_center_numbers(labels: np.ndarray, n_centers: int) -> np.ndarray:
-    if n_centers < 2:
-        raise ValueError("A silhouette needs at least 2 centers, but got 1.")
-    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= n_centers:
-        raise ValueError(f"With centers, labels must be whole numbers from 0 to {n_centers - 1}.")
-    return labels
+    return exact_silhouettes(rows, number_clusters(labels), n_threads)

@@ -52,6 +52,14 @@ def test_agrees_with_scikit_learn(rng, metric, form, options):
     assert_allclose(silhouette_samples(form(X), labels, metric=metric), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("measure", [silhouette_samples, simplified_silhouette_score])
+def test_sparse_rows_give_the_dense_result(isa, rng, metric, measure):
+    X, labels = rng.random((1200, 100)) * (rng.random((1200, 100)) < 0.04), np.arange(1200) % 3
+    expected = measure(X, labels, metric=metric)
+    assert_allclose(measure(sparse.csr_array(X), labels, metric=metric), expected, atol=1e-12)
+
+
 def test_any_label_type(rng):
     X, labels = blobs(rng, 60, 2, 2), rng.integers(2, size=60)
     words = np.array(["a", "b"])[labels]

@@ -1,0 +1,65 @@
+"""Reads the rows and labels that a measure is given."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.rows import Rows, as_centers, as_rows
+from .._core.silhouette import label_means
+from .._core.sums import inspect_values
+
+
+def read_partition(
+    X: Any, labels: ArrayLike, centers: ArrayLike | None, metric: str, n_threads: int
+) -> tuple[Rows, np.ndarray, np.ndarray]:
+    """Return the rows, each one's centre or -1 if it is blank, and the centres or the means."""
+    rows = as_rows(X, metric, allow_sparse=True)
+    labels = as_labels(labels, rows.n_rows)
+    mean = inspect_values(rows, None, n_threads)
+    seen: Any = slice(None)
+    if rows.has_gaps:
+        seen = np.concatenate([~np.isnan(chunk).all(axis=1) for _, chunk in rows.chunks()])
+    numbers = np.full(rows.n_rows, -1, np.int32)
+    if centers is None:
+        numbers[seen] = number_clusters(labels[seen])
+        return rows, numbers, label_means(rows, numbers, mean, n_threads)
+    centers = as_centers(centers, rows.n_features)
+    numbers[seen] = _check_center_numbers(labels[seen], len(centers))
+    return rows, numbers, centers
+
+
+def as_labels(labels: ArrayLike, n_rows: int) -> np.ndarray:
+    """Return one label for each row."""
+    labels = np.asarray(labels)
+    if labels.shape not in [(n_rows,), (n_rows, 1)]:
+        raise ValueError(
+            f"labels must hold one value per row, shape ({n_rows},), but has shape {labels.shape}."
+        )
+    return labels.ravel()
+
+
+def number_clusters(labels: np.ndarray) -> np.ndarray:
+    """Return labels that count from 0, with none left out."""
+    if labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < len(labels):
+        numbers = ((np.bincount(labels) > 0).cumsum(dtype=np.int32) - 1)[labels]  # spares a sort
+    else:
+        try:
+            names, numbers = np.unique(labels, return_inverse=True)
+        except TypeError as error:
+            raise TypeError(f"labels must be of one kind, with none missing: {error}") from None
+        if (names != names).any():
+            raise ValueError("labels contains NaN. Label those rows, or leave them out.")
+    if not 1 < (count := numbers.max() + 1) < len(labels):
+        raise ValueError(
+            f"Number of labels is {count}. Valid values are 2 to n_samples - 1 (inclusive)."
+        )
+    return numbers.astype(np.int32, copy=False)
+
+
+def _check_center_numbers(labels: np.ndarray, n_centers: int) -> np.ndarray:
+    if n_centers < 2:
+        raise ValueError("A silhouette needs at least 2 centers, but got 1.")
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= n_centers:
+        raise ValueError(f"With centers, labels must be whole numbers from 0 to {n_centers - 1}.")
+    return labels

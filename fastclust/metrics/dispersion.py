@@ -1,0 +1,62 @@
+"""Indices that set the spread within clusters against the distances between their means."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.nearest import all_distances, row_costs, total_cost
+from .._core.rows import Rows
+from .._core.threads import resolve_threads
+from ._partition import read_partition
+
+_MATRIX_VALUES = 1 << 20
+
+
+def calinski_harabasz_score(
+    X: ArrayLike, labels: ArrayLike, *, n_threads: int | None = None
+) -> float:
+    """Return the ratio of the variance between clusters to that within them. Higher is better.
+
+    As in scikit-learn, it is 1 if no cluster has any spread. X may be sparse or hold NaN.
+
+    Examples
+    --------
+    >>> from fastclust.metrics import calinski_harabasz_score
+    >>> calinski_harabasz_score([[0], [2], [10], [12]], [0, 0, 1, 1])
+    50.0
+    """
+    n_threads = resolve_threads(n_threads)
+    rows, numbers, means = read_partition(X, labels, None, "euclidean", n_threads)
+    sizes = np.bincount(numbers + 1)[1:]
+    within = total_cost(rows, means, numbers, None, n_threads)
+    if within == np.inf:
+        rows.refuse()
+    mean = np.average(means, axis=0, weights=sizes)[None]
+    between = total_cost(Rows(means), mean, None, sizes.astype(float), n_threads)
+    return (
+        float(between / within * (sizes.sum() - len(means)) / (len(means) - 1)) if within else 1.0
+    )
+
+
+def davies_bouldin_score(X: ArrayLike, labels: ArrayLike, *, n_threads: int | None = None) -> float:
+    """Return the mean over clusters of the worst ratio of spread to separation. Lower is better.
+
+    As in scikit-learn, clusters with the same mean are not compared. X may be sparse or hold NaN.
+
+    Examples
+    --------
+    >>> from fastclust.metrics import davies_bouldin_score
+    >>> davies_bouldin_score([[0], [2], [10], [12]], [0, 0, 1, 1])
+    0.2
+    """
+    n_threads = resolve_threads(n_threads)
+    rows, numbers, means = read_partition(X, labels, None, "euclidean", n_threads)
+    distances = np.sqrt(row_costs(rows, means, numbers, None, n_threads))
+    spreads = np.bincount(numbers + 1, distances)[1:] / np.bincount(numbers + 1)[1:]
+    if spreads.max() == np.inf:
+        rows.refuse()
+    worst, step = [], 1 + _MATRIX_VALUES // len(means)
+    for start in range(0, len(means), step):
+        gaps = all_distances(Rows(means[start : start + step]), means, n_threads)
+        gaps[gaps == 0] = np.inf
+        worst.append(((spreads[start : start + step, None] + spreads) / gaps).max(axis=1))
+    return float(np.concatenate(worst).mean())
