@@ -13,7 +13,7 @@ from .sparse import Csr
 from .sums import cluster_counts, cluster_means, cluster_weights, sum_by_label
 
 _WATCHED = 8  # between two screens, one row in this many may move
-_MIN_WATCHED = 2048
+_MIN_WATCHED = 8192
 _MAX_SWEEPS = 200
 
 
@@ -43,6 +43,7 @@ def transfer(
     labels, means = assignment.labels.copy(), centers.astype(float)
     rivals, margins = np.empty_like(labels), np.empty(rows.n_rows)
     n_watched = min(len(order), max(_MIN_WATCHED, len(order) // _WATCHED))
+    weightless = np.flatnonzero(False if weights is None else weights == 0)
     n_rounds = 0
     for _ in rounds:
         n_rounds += 1
@@ -51,11 +52,11 @@ def transfer(
         clusters = means, cluster_weights(sums).copy(), cluster_counts(sums).copy()
         _kernels.transfer.screen(rows, clusters, weights, labels, rivals, margins, n_threads)
         assignment.n_distances += rows.n_rows * k
-        ordered = margins[order]
-        if not ordered.min() < 0:
+        margins[weightless] = np.inf
+        if not margins.min() < 0:
             break
-        widest = max(np.partition(ordered, n_watched - 1)[n_watched - 1], 0)
-        ids = order[ordered <= widest]
+        widest = max(np.partition(margins, n_watched - 1)[n_watched - 1], 0)
+        ids = order.compress((margins <= widest).take(order))
         n_moved, n_measured = _kernels.transfer.sweep(
             rows, clusters, weights, labels, ids, rivals[ids], margins[ids], _MAX_SWEEPS
         )

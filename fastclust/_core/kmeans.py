@@ -79,9 +79,7 @@ def fit_kmeans(
         )
         centers = leave_none_empty(assignment, centers)
         if algorithm == "hartigan":
-            centers, n_rounds = transfer(
-                assignment, centers, steps(max_iter - n_iter, "transfers", verbose)
-            )
+            centers, n_rounds = transfer(assignment, centers, steps(max_iter, "transfers", verbose))
             n_iter += n_rounds
         return KMeansFit(
             centers, assignment.labels, assignment.inertia(centers), n_iter,

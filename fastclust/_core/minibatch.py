@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     from .checks import RandomState
 
+_ROUNDING = 16 * np.finfo(float).eps
 _GOLDEN = (5**0.5 - 1) / 2
 _FORGETTING = 4  # a row's say falls with this power of the number of rows drawn
 _MAX_REFINED = 64  # with more clusters the luck of a start evens out, and the search is costly
@@ -65,7 +66,7 @@ def fit_minibatch(
         refine = isinstance(init, str) and n_clusters <= _MAX_REFINED
     n_runs = _integer_or_auto("n_init", n_init, 1)
     # A step touches every value of the centres, which sparse rows take many to repay.
-    repaying = 32 * rows.n_features // rows.values_per_row
+    repaying = 16 * rows.n_features // rows.values_per_row
     size = _integer_or_auto("batch_size", batch_size, max(4096, 8 * n_clusters, repaying))
     n_threads, rng = resolve_threads(n_threads), as_generator(random_state)
     table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
@@ -191,15 +192,16 @@ def _descend(
             costs.append(total_cost(batch, centers, labels, None, n_threads) / batch.n_rows)
         if n_steps == next_test:
             allowed = tol * np.mean(costs) * (2 if batch.is_unit else 1)
-            if _mean_move(earlier, centers, cluster_weights(sums)) <= allowed:
+            if _mean_move(earlier, centers, cluster_weights(sums).copy(), n_threads) <= allowed:
                 break
             earlier, next_test, costs = centers, 2 * next_test, []
         centers = cluster_means(sums, centers, batch.is_unit)
     return centers, n_steps
 
 
-def _mean_move(old: np.ndarray, new: np.ndarray, shares: np.ndarray) -> float:
-    """Return the weighted mean of the squared moves, less those that are only rounding."""
-    moves = np.subtract(new, old, dtype=float)
-    moves[abs(moves) <= 16 * np.finfo(new.dtype).eps * abs(new)] = 0
-    return (shares * np.square(moves).sum(axis=1)).sum() / (shares.sum() or 1)
+def _mean_move(old: np.ndarray, new: np.ndarray, shares: np.ndarray, n_threads: int) -> float:
+    """Return the weighted mean of the squared moves, less what rounding in the sums explains."""
+    moved = Rows(new)
+    moves = total_cost(moved, old, np.arange(len(old), dtype=np.int32), shares, n_threads)
+    sizes = total_cost(moved, np.zeros_like(old[:1]), None, shares, n_threads)
+    return (moves - _ROUNDING**2 * sizes) / (shares.sum() or 1)

@@ -36,7 +36,8 @@ class KMeans(CenterClusterer):
     algorithm : {"auto", "lloyd", "hamerly", "elkan", "hartigan"}, default="auto"
         "lloyd" measures every row in every iteration, and the others skip what bounds prove
         unchanged. All give Lloyd's result, but "hartigan" then goes on to move single rows while
-        that lowers the inertia, within `max_iter`. It needs dense, Euclidean rows without NaN.
+        that lowers the inertia, for up to `max_iter` more rounds. It needs dense, Euclidean rows
+        without NaN.
     refine : bool or "auto", default="auto"
         Escape local optima by moving centres from where they help least to where they help most,
         before the final iterations. On large inputs the search works on an importance sample.
