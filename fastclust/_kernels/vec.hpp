@@ -137,6 +137,28 @@ template <class T> PRIMITIVE Vec<T> maximum(Vec<T> a, Vec<T> b) {
 #endif
 }
 
+// Adding this to a whole number leaves the number, plus the exponent's bias, in the low bits.
+template <class T> constexpr int MANTISSA = sizeof(T) == 4 ? 23 : 52;
+template <class T> constexpr T BIASED = T(1LL << MANTISSA<T>) + (sizeof(T) == 4 ? 127 : 1023);
+template <class T> using Unsigned = Raw<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+
+template <class T> PRIMITIVE Vec<T> binary_exponent(Vec<T> a) {
+#if defined(X86) && FASTCLUST_VECTOR_BYTES == 64
+    BY_TYPE(_mm512_getexp_ps(a.v), _mm512_getexp_pd(a.v));
+#else
+    Unsigned<T> unit = (Unsigned<T>)splat(T(1LL << MANTISSA<T>)).v;
+    return {(Raw<T>)((Unsigned<T>)a.v >> MANTISSA<T> | unit) - BIASED<T>};
+#endif
+}
+
+template <class T> PRIMITIVE Vec<T> times_two_to(Vec<T> a, Vec<T> n) {
+#if defined(X86) && FASTCLUST_VECTOR_BYTES == 64
+    BY_TYPE(_mm512_scalef_ps(a.v, n.v), _mm512_scalef_pd(a.v, n.v));
+#else
+    return {a.v * (Raw<T>)((Unsigned<T>)(n.v + BIASED<T>) << MANTISSA<T>)};
+#endif
+}
+
 // Integer comparisons have a shorter latency and more ports; SSE2 and 64-bit lanes lack some.
 template <class T> constexpr bool ORDER_AS_INTEGERS = sizeof(T) == 4 && VECTOR_BYTES > 16;
 

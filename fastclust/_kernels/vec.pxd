@@ -36,6 +36,8 @@ cdef extern from "vec.hpp" nogil:
     Vec[T] maximum[T](Vec[T] a, Vec[T] b)
     Vec[T] least[T](Vec[T] a)  # the lowest lane's value in every lane
     T total[T](Vec[T] a)  # neighbouring lanes first, then neighbouring pairs, and so on
+    Vec[T] binary_exponent[T](Vec[T] a)  # floor(log2 a), for a positive, normal a
+    Vec[T] times_two_to[T](Vec[T] a, Vec[T] n)  # for a whole n whose power is a normal number
 
     Mask[T] less[T](Vec[T] a, Vec[T] b)
     Mask[T] is_number[T](Vec[T] a)
