@@ -1,0 +1,123 @@
+"""Where fuzzy c-means starts: from k-means in the norm's own space, clear of outliers if asked."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .assignment import Assignment
+from .breathing import breathe
+from .distinct import Condensed
+from .kmeans import initial_centers
+from .lloyd import iterate, leave_none_empty
+from .memberships import Model, describe_rows
+from .nearest import nearest
+from .norms import Norm
+from .seeding import sample_size
+from .sums import mean_variance
+
+_LLOYD_ITERATIONS = 10
+_DENSITY_ROWS = 1024  # the rows among which others seek their neighbours
+_SPARSE = 3  # times the median distance to those neighbours
+_NOISE_MARGIN = 2.5  # times the distance from the centres that holds three rows in four
+
+
+class Start(NamedTuple):
+    centers: np.ndarray
+    n_empty: int  # nonzero only if there are fewer distinct rows than clusters
+
+
+def thin_out(table: Condensed, wanted: int) -> Condensed:
+    """Return about `wanted` rows, spread over the table, or the table itself if it is small."""
+    size = sample_size(table.rows, wanted)
+    if size == table.rows.n_rows:
+        return table
+    # Steps of the golden ratio fall in with no period of the rows.
+    places = np.sort(np.arange(size) * 0.6180339887498949 % 1)
+    if table.weights is None:
+        ids, weights = (places * table.rows.n_rows).astype(np.intp), None
+    else:
+        cumulative = table.weights.cumsum()
+        found = cumulative.searchsorted(places * cumulative[-1], "right")
+        ids, counts = np.unique(found, return_counts=True)
+        weights = counts.astype(np.float64)
+    return Condensed(table.rows.subset(ids), weights, table.mean, None)
+
+
+def find_start(
+    table: Condensed,
+    init: Any,
+    n_clusters: int,
+    space: Norm,
+    has_noise: bool,
+    rng: np.random.Generator,
+    n_threads: int,
+) -> Start:
+    """Return centres that each win some row."""
+    if not isinstance(init, str):
+        init = initial_centers(init, table, n_clusters, rng, n_threads)
+    if space.scales is not None or has_noise:
+        sample = _mapped(thin_out(table, 8192 + 256 * n_clusters), space)
+        if has_noise:
+            sample = _without_outliers(sample, n_clusters, n_threads)
+        mapped = init if isinstance(init, str) else space.map(init - table.mean.astype(np.float64))
+        centers, n_empty = _seed(sample, mapped, n_clusters, rng, n_threads)
+        if not n_empty:
+            return Start((table.mean + space.unmap(centers)).astype(table.rows.dtype), 0)
+    return _seed(table, init, n_clusters, rng, n_threads)
+
+
+def crisp_centers(table: Condensed, centers: np.ndarray, space: Norm, n_threads: int) -> np.ndarray:
+    """Return where k-means takes these centres."""
+    sample = _mapped(table, space)
+    assignment = Assignment(sample.rows, sample.weights, False, n_threads)
+    mapped = np.ascontiguousarray(space.map(centers - table.mean.astype(np.float64)))
+    settled = iterate(assignment, mapped, range(_LLOYD_ITERATIONS), 0)[0]
+    return (table.mean + space.unmap(settled)).astype(centers.dtype)
+
+
+def noise_distance(table: Condensed, model: Model, n_threads: int) -> float:
+    """Return a distance that few rows of a cluster exceed."""
+    sample = thin_out(table, 4096)
+    distances = describe_rows(sample.rows, model, "distances", n_threads).min(axis=1)
+    weights = np.ones(len(distances)) if sample.weights is None else sample.weights
+    typical = weighted_quantile(distances, weights, 0.75)
+    if typical > 0:
+        return _NOISE_MARGIN * typical
+    others = distances[distances > 0]  # most rows lie on a centre, so any other is noise
+    return float(others.min()) / 2 if len(others) else np.inf
+
+
+def _seed(
+    table: Condensed, init: Any, n_clusters: int, rng: np.random.Generator, n_threads: int
+) -> Start:
+    rows, weights, mean, _ = table
+    centers = initial_centers(init, table, n_clusters, rng, n_threads)
+    if isinstance(init, str) and init == "k-means++":
+        tolerance = 1e-4 * mean_variance(rows, weights, mean, n_threads)
+        centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads)
+    assignment = Assignment(rows, weights, False, n_threads)
+    assignment.start(centers)
+    return Start(leave_none_empty(assignment, centers), assignment.count_empty())
+
+
+def _mapped(table: Condensed, space: Norm) -> Condensed:
+    values = table.rows.take(np.arange(table.rows.n_rows))
+    points = space.map(np.subtract(values, table.mean, dtype=np.float64))
+    return Condensed(table.rows.like(points), table.weights, np.zeros(points.shape[1]), None)
+
+
+def _without_outliers(table: Condensed, n_clusters: int, n_threads: int) -> Condensed:
+    """Drop the rows of sparse regions, to which k-means would give centres of their own."""
+    others = thin_out(table, max(_DENSITY_ROWS, 16 * n_clusters)).rows
+    points = np.nan_to_num(others.take(np.arange(others.n_rows)))
+    k = min(len(points), max(3, min(16, len(points) // (8 * n_clusters))))
+    reach = nearest(table.rows.data, points, k=k, n_threads=n_threads)[1].reshape(-1, k)[:, -1]
+    weights = np.ones(len(reach)) if table.weights is None else table.weights
+    kept = weights * (reach <= _SPARSE * weighted_quantile(reach, weights, 0.5))
+    return table._replace(weights=kept) if kept.any() else table
+
+
+def weighted_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    order = values.argsort()
+    cumulative = np.where(np.isnan(values), 0, weights)[order].cumsum()
+    return float(values[order[cumulative.searchsorted(share * cumulative[-1])]])

@@ -1,0 +1,168 @@
+"""Fuzzy c-means."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._core.checks import check_weights
+from .._core.fuzzy import check_m, fit_fuzzy
+from .._core.memberships import Model, describe_rows, label_rows
+from .._core.norms import Norm
+from .._core.rows import Rows
+from .._core.threads import resolve_threads
+from .._estimator import CenterClusterer
+from .kmeans import bind_init
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+
+class FuzzyCMeans(CenterClusterer):
+    """Fuzzy c-means: each row belongs to every cluster, by memberships that sum to 1.
+
+    The fit minimises the sum of ``membership ** m * distance ** 2``, and stores no memberships.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    m : float or "auto", default="auto"
+        The fuzzifier, above 1 and at most 50. Near 1 the clusters are crisp; too high a value
+        merges centres. "auto" takes the first of 2, 1.5, 1.3, 1.2, 1.1, 1.05 and 1.02 that keeps
+        them apart. A number is obeyed, with a warning if centres merge.
+    norm : {"euclidean", "diagonal", "mahalanobis", "gustafson-kessel"}, default="euclidean"
+        "diagonal" gives each column a variance of 1, and "mahalanobis" also removes correlations.
+        "gustafson-kessel" learns the shape of each cluster.
+    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+        A refined k-means on an importance sample, random rows, the centres themselves, or a
+        function of ``(X, n_clusters, random_state)`` that returns them. A starting centre that is
+        nearest to no row is moved to one.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when the centres' summed squared moves fall to `tol` times the features' mean variance.
+    noise : bool or float, default=False
+        Add a noise cluster, which is this far from every row. Rows farther than that from every
+        centre hardly pull on them, and get the label -1. True picks the distance.
+    second_pass : bool or float, default=False
+        Cluster again the rows whose highest membership is under this threshold, and append the
+        centres that stand apart from the others. True takes the most ambiguous tenth of the rows.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_centers, n_features)
+        Those of a second pass come last.
+    labels_ : int32 ndarray of shape (n_rows,)
+        Always equal to ``predict(X)``; -1 for noise and for a row of NaN.
+    m_ : float
+    objective_ : float
+    noise_distance_ : float or None
+    scales_, norm_factors_ : ndarray or None
+        The distance from x to centre c is ``|norm_factors_[c] @ ((x - c) * scales_)|``. Under
+        "mahalanobis" there is one factor for all, and None stands for the identity.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import FuzzyCMeans
+    >>> model = FuzzyCMeans(2, init=[[0], [10]]).fit([[0], [1], [9], [10]])
+    >>> model.predict_proba([[1], [5]]).round(2)
+    array([[1. , 0. ],
+           [0.5, 0.5]])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        m: float | str = "auto",
+        norm: str = "euclidean",
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        noise: float | bool = False,
+        second_pass: float | bool = False,
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.m = m
+        self.norm = norm
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.noise = noise
+        self.second_pass = second_pass
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of X, each counting `sample_weight` times. NaN means missing."""
+        fit = fit_fuzzy(
+            self._read_rows(X, reset=True),
+            self.n_clusters,
+            sample_weight=sample_weight,
+            m=self.m,
+            norm=self.norm,
+            init=bind_init(self.init, X, self.n_clusters),
+            max_iter=self.max_iter,
+            tol=self.tol,
+            noise=self.noise,
+            second_pass=self.second_pass,
+            random_state=self.random_state,
+            n_threads=self.n_threads,
+            verbose=self.verbose,
+        )
+        self.cluster_centers_, self.m_, (self.scales_, self.norm_factors_, _), noise = fit.model
+        self.noise_distance_ = noise if noise < np.inf else None
+        self.labels_, self.objective_, self.n_iter_ = fit.labels, fit.objective, fit.n_iter
+        self._warn_if_empty(fit.n_empty)
+        if fit.better_m:
+            warnings.warn(
+                f"Some centres merged at m={self.m_:g}. Try m={fit.better_m:g}, or m='auto'.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's cluster of highest membership; -1 for noise and for a row of NaN."""
+        if getattr(self, "scales_", None) is None and not getattr(self, "noise_distance_", None):
+            return super().predict(X)
+        rows, model = self._rows_and_model(X)
+        return label_rows(rows, None, model, resolve_threads(self.n_threads))[0]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the memberships, NaN for a row of NaN. What they lack of 1 belongs to noise."""
+        rows, model = self._rows_and_model(X)
+        return describe_rows(rows, model, "memberships", resolve_threads(self.n_threads))
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the distance from each row to each centre, under the fitted norm."""
+        rows, model = self._rows_and_model(X)
+        return describe_rows(rows, model, "distances", resolve_threads(self.n_threads))
+
+    def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the opposite of the objective on X, so that higher is better."""
+        rows, model = self._rows_and_model(X)
+        weights = check_weights(sample_weight, rows.n_rows)
+        return -label_rows(rows, weights, model, resolve_threads(self.n_threads))[1]
+
+    def _rows_and_model(self, X: Any) -> tuple[Rows, Model]:
+        rows, centers = self._rows_and_centers(X)
+        norm = Norm(self.scales_, self.norm_factors_)
+        return rows, Model(centers, check_m(self.m_), norm, self.noise_distance_ or np.inf)
