@@ -104,6 +104,11 @@ class CenterClusterer(
             )
 
     @property
+    def n_clusters_(self) -> int:
+        """The number of fitted centres."""
+        return len(self.cluster_centers_)
+
+    @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 

@@ -53,6 +53,7 @@ def find_start(
     n_threads: int,
 ) -> Start:
     """Return centres that each win some row."""
+    refine = isinstance(init, str) and init == "k-means++"
     if not isinstance(init, str):
         init = initial_centers(init, table, n_clusters, rng, n_threads)
     if space.scales is not None or has_noise:
@@ -60,10 +61,10 @@ def find_start(
         if has_noise:
             sample = _without_outliers(sample, n_clusters, n_threads)
         mapped = init if isinstance(init, str) else space.map(init - table.mean.astype(np.float64))
-        centers, n_empty = _seed(sample, mapped, n_clusters, rng, n_threads)
+        centers, n_empty = seed_centers(sample, mapped, n_clusters, rng, n_threads, refine)
         if not n_empty:
             return Start((table.mean + space.unmap(centers)).astype(table.rows.dtype), 0)
-    return _seed(table, init, n_clusters, rng, n_threads)
+    return seed_centers(table, init, n_clusters, rng, n_threads, refine)
 
 
 def crisp_centers(table: Condensed, centers: np.ndarray, space: Norm, n_threads: int) -> np.ndarray:
@@ -87,12 +88,18 @@ def noise_distance(table: Condensed, model: Model, n_threads: int) -> float:
     return float(others.min()) / 2 if len(others) else np.inf
 
 
-def _seed(
-    table: Condensed, init: Any, n_clusters: int, rng: np.random.Generator, n_threads: int
+def seed_centers(
+    table: Condensed,
+    init: Any,
+    n_clusters: int,
+    rng: np.random.Generator,
+    n_threads: int,
+    refine: bool,
 ) -> Start:
+    """Return the centres that `init` asks for, with none empty while distinct rows last."""
     rows, weights, mean, _ = table
     centers = initial_centers(init, table, n_clusters, rng, n_threads)
-    if isinstance(init, str) and init == "k-means++":
+    if refine:
         tolerance = 1e-4 * mean_variance(rows, weights, mean, n_threads)
         centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads)
     assignment = Assignment(rows, weights, False, n_threads)
@@ -111,7 +118,8 @@ def _without_outliers(table: Condensed, n_clusters: int, n_threads: int) -> Cond
     others = thin_out(table, max(_DENSITY_ROWS, 16 * n_clusters)).rows
     points = np.nan_to_num(others.take(np.arange(others.n_rows)))
     k = min(len(points), max(3, min(16, len(points) // (8 * n_clusters))))
-    reach = nearest(table.rows.data, points, k=k, n_threads=n_threads)[1].reshape(-1, k)[:, -1]
+    values = table.rows.take(np.arange(table.rows.n_rows))
+    reach = nearest(values, points, k=k, n_threads=n_threads)[1].reshape(-1, k)[:, -1]
     weights = np.ones(len(reach)) if table.weights is None else table.weights
     kept = weights * (reach <= _SPARSE * weighted_quantile(reach, weights, 0.5))
     return table._replace(weights=kept) if kept.any() else table

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from .._core.norms import Norm
 from .._core.rows import Rows
 from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
+from .choose_k import fit_auto
 from .kmeans import bind_init
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ class FuzzyCMeans(CenterClusterer):
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int or "auto", default=8
+        "auto" lets `choose_k` pick from 2 to at most 40; `n_clusters_` tells which.
     m : float or "auto", default="auto"
         The fuzzifier, above 1 and at most 50. Near 1 the clusters are crisp; too high a value
         merges centres. "auto" takes the first of 2, 1.5, 1.3, 1.2, 1.1, 1.05 and 1.02 that keeps
@@ -85,7 +87,7 @@ class FuzzyCMeans(CenterClusterer):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | Literal["auto"] = 8,
         *,
         m: float | str = "auto",
         norm: str = "euclidean",
@@ -112,6 +114,8 @@ class FuzzyCMeans(CenterClusterer):
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of X, each counting `sample_weight` times. NaN means missing."""
+        if isinstance(self.n_clusters, str):
+            return fit_auto(self, X, sample_weight)
         fit = fit_fuzzy(
             self._read_rows(X, reset=True),
             self.n_clusters,

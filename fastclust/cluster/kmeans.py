@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from .._core.kmeans import fit_kmeans
 from .._estimator import CenterClusterer
+from .choose_k import fit_auto
 
 if TYPE_CHECKING:
     from .._core.checks import RandomState
@@ -21,7 +22,8 @@ class KMeans(CenterClusterer):
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int or "auto", default=8
+        "auto" lets `choose_k` pick from 2 to at most 40; `n_clusters_` tells which.
     init : {"k-means++", "random"}, array-like or callable, default="k-means++"
         Greedy k-means++, random rows, the centres themselves, or a function of
         ``(X, n_clusters, random_state)`` that returns them. On large inputs k-means++ works on an
@@ -76,7 +78,7 @@ class KMeans(CenterClusterer):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | Literal["auto"] = 8,
         *,
         init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
         n_init: int | str = "auto",
@@ -103,6 +105,8 @@ class KMeans(CenterClusterer):
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of X, dense or sparse, each counting `sample_weight` times."""
+        if isinstance(self.n_clusters, str):
+            return fit_auto(self, X, sample_weight)
         fit = fit_kmeans(
             self._read_rows(X, reset=True),
             self.n_clusters,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from .._core.nearest import find_labels, total_cost
 from .._core.sums import cluster_counts, cluster_weights
 from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
+from .choose_k import fit_auto
 from .kmeans import bind_init
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ class MiniBatchKMeans(CenterClusterer):
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int or "auto", default=8
+        "auto" lets `choose_k` pick from 2 to at most 40; `n_clusters_` tells which.
     batch_size : int or "auto", default="auto"
         Rows per step of `fit`. "auto" is 8 for each cluster, at least 4096, and more for very
         sparse rows. If that covers all the rows, the steps are Lloyd's iterations.
@@ -81,7 +83,7 @@ class MiniBatchKMeans(CenterClusterer):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | Literal["auto"] = 8,
         *,
         batch_size: int | str = "auto",
         init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
@@ -142,6 +144,9 @@ class MiniBatchKMeans(CenterClusterer):
         return tags
 
     def _start(self, X: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        if isinstance(self.n_clusters, str):
+            fit_auto(self, X, sample_weight)
+            return
         fit = fit_minibatch(
             self._read_rows(X, reset=True),
             self.n_clusters,

@@ -1,0 +1,279 @@
+"""The choice of the number of clusters."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import has_fit_parameter
+
+from .._core import validity
+from .._core.checks import as_generator, check_choice, check_integer, check_weights
+from .._core.distinct import Condensed, condense
+from .._core.fuzzy_start import thin_out
+from .._core.growth import grow_centers
+from .._core.nearest import all_distances
+from .._core.progress import steps
+from .._core.rows import METRICS, as_centers, as_rows
+from .._core.sparse import Csr
+from .._core.sums import inspect_values
+from .._core.threads import resolve_threads
+from .._estimator import CenterClusterer
+
+_AUTO_MOST = 40
+
+
+class Choice(NamedTuple):
+    """The result of `choose_k`."""
+
+    k: int
+    scores: dict[int, float]  # the index for each k that was tried
+    estimator: Any  # fitted to all of X with k clusters
+    at_edge: bool  # a better k may lie beyond the range
+
+
+@dataclass
+class _Trial:
+    """A fitted estimator and the rows that judge it."""
+
+    model: Any
+    table: Condensed
+    n_threads: int
+
+    def measure(self, points: Any = None) -> np.ndarray:
+        """Return distances to the centres under the model's norm, from the rows by default."""
+        rows = self.table.rows if points is None else self.table.rows.like(points)
+        if getattr(self.model, "scales_", None) is not None:
+            return self.model.transform(rows.data)
+        centers = as_centers(self.model.cluster_centers_, rows.n_features)
+        distances = all_distances(rows, centers, self.n_threads)
+        return np.sqrt(2 * distances) if rows.is_unit else distances  # chords of the unit sphere
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        return self.measure()
+
+    @property
+    def weights(self) -> np.ndarray:
+        return validity.Partition.of(self.distances, self.table.weights).weights
+
+    @property
+    def partition(self) -> validity.Partition:
+        memberships = self.model.predict_proba(self.table.rows.data)
+        return validity.Partition.of(memberships, self.table.weights)
+
+    @property
+    def reaches(self) -> np.ndarray:
+        return self.measure(self.table.mean[None])[0].astype(np.float64)
+
+    @property
+    def smallest_gap(self) -> float:
+        between = self.measure(self.model.cluster_centers_)
+        return float(between[~np.eye(len(between), dtype=bool)].min())
+
+    @property
+    def m(self) -> float:
+        return getattr(self.model, "m_", 2)
+
+
+class _Index(NamedTuple):
+    compute: Callable[[_Trial], float]
+    best: Callable[..., int]
+    is_fuzzy: bool = True
+
+
+_INDICES = {
+    "silhouette": _Index(lambda t: validity.silhouette(t.distances, t.weights), max, False),
+    "calinski_harabasz": _Index(
+        lambda t: validity.calinski_harabasz(t.distances, t.reaches, t.weights), max, False
+    ),
+    "partition_coefficient": _Index(lambda t: t.partition.normalized_coefficient(), max),
+    "partition_entropy": _Index(lambda t: t.partition.entropy(), min),
+    "xie_beni": _Index(lambda t: t.partition.xie_beni(t.distances, t.smallest_gap, t.m), min),
+    "fukuyama_sugeno": _Index(
+        lambda t: t.partition.fukuyama_sugeno(t.distances, t.reaches, t.m), min
+    ),
+}
+
+
+def choose_k(
+    X: ArrayLike,
+    estimator: Any = None,
+    k_range: Iterable[int] = range(2, 16),
+    *,
+    index: str = "auto",
+    sample_weight: ArrayLike | None = None,
+) -> Choice:
+    """Fit each number of clusters in `k_range`, and keep the one that `index` rates best.
+
+    Each k starts from the centres of the one before. Over about 20,000 distinct rows the values
+    of k are compared on an even sample, and only the best is fitted to all of X.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+    estimator : clusterer, optional
+        One with `n_clusters` and `cluster_centers_`; by default ``KMeans(random_state=0)``. It is
+        left as it is, and its `random_state`, `n_threads` and `verbose` apply to the search.
+    k_range : iterable of int, default=range(2, 16)
+        Values above the number of distinct rows are left out.
+    index : str, default="auto"
+        Highest wins for "silhouette" (in its simplified form, and what "auto" means),
+        "calinski_harabasz" and the normalised "partition_coefficient"; lowest for
+        "partition_entropy", "xie_beni" and "fukuyama_sugeno". The last four need memberships.
+    sample_weight : array-like of shape (n_rows,), optional
+
+    Returns
+    -------
+    Choice
+        With `k`, `scores` (a dict by k), the fitted `estimator`, and `at_edge`. That is true, with
+        a warning, if k is the last of the range, or the first and above 2.
+
+    Examples
+    --------
+    >>> from fastclust import choose_k
+    >>> choose_k([[0], [1], [10], [11], [20], [21]], k_range=range(2, 6)).k
+    3
+    """
+    if estimator is None:
+        from .kmeans import KMeans
+
+        estimator = KMeans(random_state=0)
+    if not isinstance(k_range, Iterable):
+        raise TypeError(f"k_range must list values of k, as range(2, 16) does, not {k_range!r}.")
+    counts = sorted({check_integer("Each k in k_range", k, 2) for k in k_range})
+    if not counts:
+        raise ValueError("k_range is empty. Give it values of k, as range(2, 16) does.")
+    choice = _search(X, estimator, counts, index, sample_weight)
+    if choice is None:
+        raise ValueError(f"X has fewer than {counts[0]} distinct rows, the lowest k in k_range.")
+    if choice.at_edge:
+        warnings.warn(
+            f"The best k, {choice.k}, is at the edge of k_range. Widen the range to be sure of it.",
+            stacklevel=2,
+        )
+    return choice
+
+
+def fit_auto(estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None) -> Any:
+    """Give an estimator whose `n_clusters` is "auto" the fit of the best k, and return it."""
+    if estimator.n_clusters != "auto":
+        raise TypeError(
+            f"n_clusters must be a whole number or 'auto', but got {estimator.n_clusters!r}."
+        )
+    n_rows = estimator._read_rows(X, reset=True).n_rows
+    # Clusters of two or three rows would look tight whatever the data.
+    most = min(_AUTO_MOST, max(isqrt(n_rows), min(n_rows // 3, 15), 2))
+    choice = _search(X, estimator, list(range(2, most + 1)), "auto", sample_weight)
+    if choice is None:
+        best = clone(estimator).set_params(n_clusters=1).fit(X, sample_weight=sample_weight)
+    else:
+        best = choice.estimator
+        if choice.at_edge and most > 2:
+            warnings.warn(
+                f"n_clusters='auto' chose {most}, the most that it tries here. "
+                "Call choose_k with a wider k_range to be sure of it.",
+                stacklevel=3,
+            )
+    unfitted = vars(clone(estimator))
+    vars(estimator).update({name: v for name, v in vars(best).items() if name not in unfitted})
+    return estimator
+
+
+def _search(
+    X: Any, estimator: Any, counts: list[int], index: str, sample_weight: ArrayLike | None
+) -> Choice | None:
+    """Return None if X has too few distinct rows for any of the rising `counts`."""
+    options = _check_estimator(estimator)
+    name = check_choice("index", index, ("auto", *_INDICES))
+    rule = _INDICES["silhouette" if name == "auto" else name]
+    if rule.is_fuzzy and not hasattr(estimator, "predict_proba"):
+        raise ValueError(f"index={index!r} needs memberships. Pass estimator=FuzzyCMeans().")
+    n_threads = resolve_threads(options.get("n_threads"))
+    is_warm = _takes_start(estimator, options)
+    table = _sample(X, options, sample_weight, is_warm, counts[-1], n_threads)
+    data: Any = table.rows.data
+    if isinstance(data, Csr):
+        data = csr_matrix((data.values, data.columns, data.starts), shape=data.shape)
+    rng = as_generator(options.get("random_state"))
+    usable = [k for k in counts if k <= table.rows.n_rows]
+    starts = list(grow_centers(table, usable, rng, n_threads))
+    if not starts:
+        return None
+
+    def fit(start: np.ndarray, data: Any, weights: Any, **changes: Any) -> Any:
+        model = clone(estimator).set_params(n_clusters=len(start), **changes)
+        if is_warm:
+            model.set_params(init=start)
+        return model.fit(data, **({} if weights is None else {"sample_weight": weights}))
+
+    def rate(start: np.ndarray) -> float:
+        model = fit(start, data, table.weights, **quiet, **fixed)
+        if not hasattr(model, "cluster_centers_"):
+            raise TypeError(f"choose_k needs cluster_centers_, which {estimator!r} does not have.")
+        return rule.compute(_Trial(model, table, n_threads))
+
+    quiet = {name: False for name in ("verbose", "second_pass") if name in options}
+    fixed: dict[str, float] = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # only the winner's matter
+        if rule.is_fuzzy and options.get("m") == "auto":
+            # Such indices compare only at one m, which must keep the centres apart at every k.
+            fixed["m"] = min(fit(start, data, table.weights, **quiet).m_ for start in starts)
+        rounds = steps(len(starts), "choosing k", options.get("verbose", 0))
+        scores = {len(starts[i]): rate(starts[i]) for i in rounds}
+    k = rule.best(scores, key=scores.__getitem__)
+    best = fit(starts[counts.index(k)], X, sample_weight, **fixed)
+    if is_warm:
+        best.set_params(init=options["init"])
+    return Choice(k, scores, best, k == counts[-1] or k == counts[0] > 2)
+
+
+def _check_estimator(estimator: Any) -> dict[str, Any]:
+    is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
+    options = estimator.get_params(deep=False) if is_estimator else {}
+    if "n_clusters" not in options:
+        raise TypeError(
+            f"estimator must be a clusterer with n_clusters, such as KMeans(), not {estimator!r}."
+        )
+    if not (isinstance(init := options.get("init"), str | None) or callable(init)):
+        raise ValueError("Given starting centres fix the number of clusters. Leave init unset.")
+    return options
+
+
+def _takes_start(estimator: Any, options: dict[str, Any]) -> bool:
+    """Say whether refined k-means centres are the start that the estimator would seek itself."""
+    defaults = {"n_init": "auto", "refine": "auto", "norm": "euclidean", "noise": False}
+    return (
+        isinstance(estimator, CenterClusterer)
+        and options.get("init") == "k-means++"
+        and has_fit_parameter(estimator, "sample_weight")
+        and all(options.get(name, default) == default for name, default in defaults.items())
+    )
+
+
+def _sample(
+    X: Any,
+    options: dict[str, Any],
+    sample_weight: ArrayLike | None,
+    may_merge: bool,
+    most: int,
+    n_threads: int,
+) -> Condensed:
+    """Return the rows on which values of k are compared, in one array."""
+    metric = options["metric"] if options.get("metric") in METRICS else "euclidean"
+    rows = as_rows(X, metric, allow_sparse=True)
+    weights = check_weights(sample_weight, rows.n_rows)
+    if may_merge:
+        table = condense(rows, weights, n_threads)
+    else:
+        table = Condensed(rows, weights, inspect_values(rows, weights, n_threads), None)
+    table = thin_out(table, 8192 + 128 * most)
+    return table._replace(rows=table.rows.subset(np.arange(table.rows.n_rows)), numbers=None)

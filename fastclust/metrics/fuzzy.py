@@ -1,0 +1,117 @@
+"""Validity indices of fuzzy partitions.
+
+`memberships` has one line per row and one column per cluster, as `predict_proba` returns it.
+Lines of NaN, which stand for rows with nothing observed, are left out.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.alternation import gaps
+from .._core.checks import check_number, check_weights
+from .._core.inputs import as_table
+from .._core.nearest import all_distances
+from .._core.rows import Rows, as_centers, as_rows
+from .._core.sums import inspect_values
+from .._core.threads import resolve_threads
+from .._core.validity import Partition
+
+
+def partition_coefficient(
+    memberships: ArrayLike, *, normalized: bool = False, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the rows' mean sum of squared memberships, from 1 / k to 1. Higher is crisper.
+
+    With `normalized`, it runs from 0 to 1 for any number of clusters k.
+
+    Examples
+    --------
+    >>> from fastclust.metrics import partition_coefficient
+    >>> partition_coefficient([[1, 0], [0.5, 0.5]], normalized=True)
+    0.5
+    """
+    partition = _as_partition(memberships, sample_weight, 2 if normalized else 1)
+    return partition.normalized_coefficient() if normalized else partition.coefficient()
+
+
+def partition_entropy(memberships: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+    """Return the mean entropy of the rows' memberships, from 0 to log k. Lower is crisper."""
+    return _as_partition(memberships, sample_weight, 1).entropy()
+
+
+def xie_beni_index(
+    X: ArrayLike,
+    memberships: ArrayLike,
+    centers: ArrayLike,
+    *,
+    m: float = 2,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> float:
+    """Return the objective per row over the centres' smallest squared gap. Lower is better.
+
+    The objective is the sum of ``membership ** m * distance ** 2``. Coincident centres give
+    infinity. NaN in X means missing.
+
+    Examples
+    --------
+    >>> from fastclust.metrics import xie_beni_index
+    >>> xie_beni_index([[-1], [1], [10]], [[1, 0], [1, 0], [0, 1]], [[0], [10]]) * 300
+    2.0
+    """
+    partition = _as_partition(memberships, sample_weight, 2)
+    _, centers, distances = _measure(X, partition, centers, n_threads)
+    return partition.xie_beni(distances, gaps(centers.astype(float))[0], check_number("m", m, 1))
+
+
+def fukuyama_sugeno_index(
+    X: ArrayLike,
+    memberships: ArrayLike,
+    centers: ArrayLike,
+    *,
+    m: float = 2,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> float:
+    """Return the sum of ``membership ** m * (distance ** 2 - reach ** 2)``. Lower is better.
+
+    A centre's reach is its distance from the mean of X. NaN in X means missing.
+    """
+    partition = _as_partition(memberships, sample_weight, 1)
+    rows, centers, distances = _measure(X, partition, centers, n_threads)
+    mean = inspect_values(rows, partition.weights, resolve_threads(n_threads))
+    reaches = np.linalg.norm(centers.astype(float) - mean, axis=1)
+    return partition.fukuyama_sugeno(distances, reaches, check_number("m", m, 1))
+
+
+def _as_partition(
+    memberships: ArrayLike, sample_weight: ArrayLike | None, min_clusters: int
+) -> Partition:
+    u = as_table(memberships, "memberships")
+    if u.shape[1] < min_clusters or not len(u):
+        raise ValueError(
+            f"memberships needs a row and at least {min_clusters} columns, but has shape {u.shape}."
+        )
+    totals = np.einsum("ij->i", u, dtype=np.float64)
+    if np.fmin.reduce(u, axis=None) < 0 or (totals > 1.02).any():  # allows for printed values
+        raise ValueError(
+            "memberships must not be negative, and each row must sum to 1 at most. "
+            "If its rows are the clusters, transpose it."
+        )
+    partition = Partition.of(u, check_weights(sample_weight, len(u)))
+    if not partition.weights.any():
+        raise ValueError("memberships has only NaN in the rows of positive weight.")
+    return partition
+
+
+def _measure(
+    X: ArrayLike, partition: Partition, centers: ArrayLike, n_threads: int | None
+) -> tuple[Rows, np.ndarray, np.ndarray]:
+    rows = as_rows(X)
+    centers = as_centers(centers, rows.n_features)
+    if partition.memberships.shape != (shape := (rows.n_rows, len(centers))):
+        raise ValueError(
+            f"memberships must have one value per row and centre, shape {shape}, "
+            f"but has shape {partition.memberships.shape}."
+        )
+    return rows, centers, all_distances(rows, centers, resolve_threads(n_threads))
