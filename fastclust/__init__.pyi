@@ -4,11 +4,17 @@ from ._core.config import show_config as show_config
 from ._core.nearest import nearest as nearest
 from .cluster.choose_k import choose_k as choose_k
 from .cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
+from .appraisal.quality import QualityIndex as QualityIndex
+from .appraisal.stages import three_stage as three_stage
+from .classify.perceptron import Perceptron as Perceptron
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
 from .image.segmenter import segment as segment
 from .impute.online import OnlineImputer as OnlineImputer
 from .io.models import load as load
 from .io.models import save as save
+from .kohonen.competitive import CompetitiveLayer as CompetitiveLayer
+from .kohonen.lvq import LVQ as LVQ
+from .kohonen.som import SelfOrganizingMap as SelfOrganizingMap
 
 __version__: str

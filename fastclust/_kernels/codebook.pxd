@@ -281,3 +281,13 @@ cdef inline void move_unit(Codebook[real]* book, size_t unit, real rate) noexcep
     """Add rate * (row - unit) to one unit."""
     # Whole vectors are stored: the next search would stall on loading what scalar stores wrote.
     move_group(book, unit // <size_t>group_size(book), in_lane_of(book, unit, rate))
+
+
+cdef inline bint is_in_range(real score) noexcept nogil:
+    """Say whether a score is clear of overflow and underflow."""
+    return real is double or 1e-30 < score < 1e38
+
+
+cdef inline double unit_score(Codebook[real]* book, Py_ssize_t unit) noexcept nogil:
+    """Return a unit's score, for rows of any scale."""
+    return book.scores[unit] if is_in_range(book.scores[unit]) else exact_unit_score(book, unit)

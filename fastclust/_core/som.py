@@ -1,0 +1,65 @@
+"""The start of a self-organising map, and the batch rule."""
+
+from typing import Any
+
+import numpy as np
+
+from .assignment import Assignment
+from .checks import check_choice
+from .grid import Grid
+from .progress import steps
+from .rows import Rows
+from .seeding import random_rows, unit_length
+from .starts import given_units, in_type_of, principal_axes
+from .sums import cluster_means
+
+
+def default_radii(grid: Grid, kernel: str) -> tuple[float, float]:
+    """Return the first and last radius. A kernel that ends at its radius needs a larger one."""
+    factor = 1 if kernel == "gaussian" else 2
+    return factor * max(grid.shape) / 4, factor * grid.n_units**0.5 / 32
+
+
+def initial_units(
+    init: Any,
+    grid: Grid,
+    rows: Rows,
+    weights: np.ndarray | None,
+    mean: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return a fresh array of units in the rows' type, as the option `init` asks."""
+    if not isinstance(init, str):
+        if np.ndim(init) == 3 and np.shape(init)[:2] == grid.shape:
+            init = np.reshape(init, (grid.n_units, -1))
+        return given_units(init, rows, grid.n_units)
+    if check_choice("init", init, ("pca", "random")) == "random":
+        return random_rows(rows, weights, grid.n_units, mean, rng)
+    axes, deviations = principal_axes(rows, weights, mean, 2)
+    places = grid.positions()
+    places -= places.mean(axis=0)
+    extents = places.max(axis=0)
+    places = (places / np.maximum(extents, 0.1))[:, np.argsort(-extents, kind="stable")]
+    units = mean + np.einsum("ua,aj->uj", places * (1.5 * deviations), axes)
+    return in_type_of(rows, unit_length(units) if rows.is_unit else units)
+
+
+def batch_step(
+    sums: np.ndarray, units: np.ndarray, grid: Grid, kernel: str, radius: float, is_unit: bool,
+    n_threads: int,
+) -> np.ndarray:  # fmt: skip
+    """Return the units after one epoch, given the partial sums of the rows that each one won."""
+    return cluster_means(grid.smooth(sums, kernel, radius, n_threads), units, is_unit)
+
+
+def train_batch(
+    assignment: Assignment, units: np.ndarray, grid: Grid, kernel: str, radii: np.ndarray,
+    verbose: int,
+) -> np.ndarray:  # fmt: skip
+    """Return the units after an epoch at each radius. The assignment's labels belong to them."""
+    is_unit, n_threads = assignment.rows.is_unit, assignment.n_threads
+    assignment.start(units)
+    for epoch in steps(len(radii), "map", verbose):
+        units = batch_step(assignment.sums, units, grid, kernel, radii[epoch], is_unit, n_threads)
+        assignment.start(units)
+    return units

@@ -1,0 +1,1 @@
+"""Scoring objects by quality and price, and sorting them in three stages."""

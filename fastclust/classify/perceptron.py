@@ -1,0 +1,142 @@
+"""Rosenblatt's perceptron."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .. import _kernels
+from .._core.checks import check_integer
+from .._core.lessons import check_values
+from .._core.progress import steps
+from .._core.rows import Rows
+from .._core.threads import resolve_threads
+from .._estimator import RowEstimator
+from .._labels import encode_classes
+
+
+class Perceptron(ClassifierMixin, RowEstimator):
+    """The classic perceptron: from zero weights, add or subtract each row that it gets wrong.
+
+    Rows come in their given order. Two classes share one neuron, which answers with the second
+    when ``w @ x + b >= 0``. More classes have a neuron each, and the highest answers.
+
+    If an epoch without errors never comes, `fit` warns and keeps the mean of the weights over all
+    steps, since the last ones depend mostly on the last rows.
+
+    Parameters
+    ----------
+    max_epochs : int, default=1000
+    n_threads : int, optional
+        For checking the input; training is sequential.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two classes
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    converged_ : bool
+        Whether the weights classify every training row correctly.
+    n_iter_ : int
+        The epochs that changed the weights.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import Perceptron
+    >>> gate = Perceptron().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1])
+    >>> gate.coef_, gate.intercept_
+    (array([[2., 1.]]), array([-3.]))
+    """
+
+    def __init__(
+        self, *, max_epochs: int = 1000, n_threads: int | None = None, verbose: int = 0
+    ) -> None:
+        self.max_epochs = max_epochs
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train until an epoch has no errors, the weights repeat, or `max_epochs` have passed."""
+        max_epochs = check_integer("max_epochs", self.max_epochs)
+        rows = self._whole_rows(X, reset=True)
+        classes, targets = encode_classes(y, rows.n_rows)
+        if len(classes) < 2:
+            raise ValueError("y has only one class. Give rows of at least two.")
+        weights, lags = np.zeros((2, len(classes) if len(classes) > 2 else 1, rows.n_features + 1))
+        landmark, is_cycle = weights.tobytes(), False
+        for epoch in steps(max_epochs, "perceptron", self.verbose):
+            n_errors = _kernels.perceptron.train(rows, targets, weights, lags, epoch * rows.n_rows)
+            if not n_errors or (is_cycle := weights.tobytes() == landmark):
+                break
+            if epoch & (epoch + 1) == 0:  # Brent's search for a cycle
+                landmark = weights.tobytes()
+        self.classes_, self.n_iter_ = classes, epoch + bool(n_errors)
+        self.coef_, self.intercept_ = weights[:, :-1].copy(), weights[:, -1].copy()
+        self.converged_ = not n_errors or np.array_equal(self._answers(rows), targets)
+        if not self.converged_:
+            weights -= lags / (self.n_iter_ * rows.n_rows)
+            self.coef_, self.intercept_ = weights[:, :-1].copy(), weights[:, -1].copy()
+            self._warn(is_cycle, int((self._answers(rows) != targets).sum()))
+        return self
+
+    def _warn(self, is_cycle: bool, n_wrong: int) -> None:
+        finding = (
+            f"The classes cannot be separated linearly: the weights repeat after {self.n_iter_} "
+            "epochs."
+            if is_cycle
+            else f"The classes were not separated in {self.n_iter_} epochs. Either no linear "
+            "border exists, or it needs standardised features or a higher max_epochs."
+        )
+        warnings.warn(
+            f"{finding} The mean weights are kept, and get {n_wrong} training rows wrong. "
+            "LVQ can follow a bent border.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return ``X @ coef_.T + intercept_``, as a vector for two classes."""
+        responses = self._responses(self._whole_rows(X, reset=False))
+        return responses[:, 0] if len(self.coef_) == 1 else responses
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's class."""
+        answers = self._answers(self._whole_rows(X, reset=False))
+        return self.classes_[answers]
+
+    def _responses(self, rows: Rows) -> np.ndarray:
+        # Training's own arithmetic, so that a row on the border falls on the side it was taught.
+        weights = np.ascontiguousarray(np.column_stack([self.coef_, self.intercept_]), np.float64)
+        responses = np.empty((rows.n_rows, len(weights)))
+        _kernels.perceptron.measure(rows, weights, responses)
+        return responses
+
+    def _answers(self, rows: Rows) -> np.ndarray:
+        responses = self._responses(rows)
+        return (
+            (responses[:, 0] >= 0).astype(np.intp) if len(self.coef_) == 1 else responses.argmax(1)
+        )
+
+    def _whole_rows(self, X: ArrayLike, reset: bool) -> Rows:
+        if not reset and "coef_" not in self.__dict__:
+            check_is_fitted(self, "coef_")
+        rows = self._read_rows(X, reset=reset)
+        check_values(rows, resolve_threads(self.n_threads))
+        if rows.has_gaps:
+            raise ValueError("X contains NaN, which a perceptron cannot use. Fill it, or use LVQ.")
+        return rows
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = False
+        return tags

@@ -1,0 +1,1 @@
+"""Kohonen networks: maps, competitive layers and learning vector quantisation."""

@@ -1,0 +1,165 @@
+"""The competitive layer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._core.checks import check_choice, check_integer, check_number, check_weights
+from .._core.kmeans import check_n_clusters
+from .._core.lessons import Lesson
+from .._core.nearest import find_labels, total_cost
+from .._core.rows import Rows
+from .._core.seeding import kmeans_plusplus, random_rows
+from .._core.starts import given_units, in_type_of, midpoints
+from .._core.sums import mean_variance
+from .._core.threads import resolve_threads
+from .._estimator import CenterClusterer
+from ._online import OnlineLearner, check_finite
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+
+class CompetitiveLayer(OnlineLearner, CenterClusterer):
+    """Kohonen's competitive layer, with a conscience that keeps every unit in use.
+
+    The unit with the highest ``e / share - distance / scale`` wins a row and moves toward it.
+    `share` is the unit's running share of the wins. `predict` uses the distance alone.
+
+    Parameters
+    ----------
+    n_clusters : int, default=5
+    learning_rate : float, default=0.01
+    conscience_rate : float, default=0.001
+        How fast the shares follow the wins. 0 turns the conscience off.
+    n_epochs : int, default=100
+    scale : "auto" or float, default="auto"
+        The length in which the conscience counts distances; the larger, the more evenly the units
+        share the rows. "auto" follows the spread of X, so its unit of measure does not matter.
+    init : {"midpoint", "k-means++", "random"} or array-like, default="midpoint"
+        The middle of each feature's range, rows that lie apart, random rows, or the units.
+    shuffle : bool, default=True
+        `fit` takes the rows in a fresh random order in each epoch.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        For labelling; training is sequential. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : int32 ndarray of shape (n_rows,)
+        Equal to ``predict(X)``; -1 for a row of NaN.
+    inertia_ : float
+        The weighted sum of the rows' squared distances to their units.
+    conscience_ : ndarray of shape (n_clusters,)
+        The shares. The published biases are ``e / conscience_``.
+    scale_ : float
+    n_iter_ : int
+        Epochs, plus calls of `partial_fit`.
+    n_steps_ : int
+        Rows presented.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import CompetitiveLayer
+    >>> X = [[0, 0], [0, 1], [10, 10], [10, 11]]
+    >>> labels = CompetitiveLayer(2, random_state=0).fit_predict(X)
+    >>> labels == labels[0]
+    array([ True,  True, False, False])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 5,
+        *,
+        learning_rate: float = 0.01,
+        conscience_rate: float = 0.001,
+        n_epochs: int = 100,
+        scale: str | float = "auto",
+        init: str | ArrayLike = "midpoint",
+        shuffle: bool = True,
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.learning_rate = learning_rate
+        self.conscience_rate = conscience_rate
+        self.n_epochs = n_epochs
+        self.scale = scale
+        self.init = init
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on the rows of X, weighted by `sample_weight`. NaN means missing."""
+        rows = self._read_rows(X, reset=True)
+        check_n_clusters(self.n_clusters, rows.n_rows)
+        weights = check_weights(sample_weight, rows.n_rows)
+        self._fit_online(rows, None, weights)
+        return self._label(rows, weights)
+
+    def partial_fit(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from the rows in their order. Weights scale the rates."""
+        rows = self._read_rows(X, reset=self._is_new())
+        weights = check_weights(sample_weight, rows.n_rows)
+        self._follow_stream(rows, None, weights)
+        return self._label(rows, weights)
+
+    def _label(self, rows: Rows, weights: np.ndarray | None) -> Self:
+        n_threads = resolve_threads(self.n_threads)
+        self.labels_ = find_labels(rows, self.cluster_centers_, n_threads)
+        self.inertia_ = total_cost(rows, self.cluster_centers_, self.labels_, weights, n_threads)
+        return self
+
+    def _rates(self) -> tuple[float, float]:
+        return (
+            check_number("learning_rate", self.learning_rate, 1e-100, 1),
+            check_number("conscience_rate", self.conscience_rate, 0, 1),
+        )
+
+    def _start(
+        self, rows: Rows, targets: Any, weights: np.ndarray | None, mean: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:  # fmt: skip
+        count = check_integer("n_clusters", self.n_clusters)
+        n_threads = resolve_threads(self.n_threads)
+        self._rates()
+        if isinstance(self.scale, str):
+            check_choice("scale", self.scale, ("auto",))
+            spread = np.sqrt(rows.n_features * mean_variance(rows, weights, mean, n_threads))
+            # Bias grows as the units' number, and the jolt of a single win as its square.
+            scale = float(spread) * min(1 / count, 15 / count**2)
+        else:
+            scale = check_number("scale", self.scale, 0, 1e200)
+        if not isinstance(self.init, str):
+            units = given_units(self.init, rows, count)
+        elif check_choice("init", self.init, ("midpoint", "k-means++", "random")) == "midpoint":
+            units = midpoints(rows, weights, count)
+        elif self.init == "random":
+            units = random_rows(rows, weights, count, mean, rng)
+        else:
+            units = kmeans_plusplus(rows, weights, count, mean, rng, n_threads)
+        self.cluster_centers_, self.conscience_ = units, np.full(count, 1 / count)
+        self.scale_ = scale
+
+    def _learn(self, lesson: Lesson) -> None:
+        rate, conscience_rate = self._rates()
+        units, shares = in_type_of(lesson.rows, self.cluster_centers_), self.conscience_.copy()
+        _kernels.competitive.train(
+            lesson, units, shares, np.array([rate]), conscience_rate, self.scale_
+        )
+        self.cluster_centers_, self.conscience_ = check_finite(units), shares

@@ -1,0 +1,341 @@
+"""Learning vector quantisation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .. import _kernels
+from .._core.checks import check_choice, check_integer, check_number, check_weights
+from .._core.lessons import Lesson, check_values
+from .._core.lvq import (
+    RULES,
+    USUAL_SHARPNESS,
+    best_sharpness,
+    class_centers,
+    count_prototypes,
+    supports,
+)
+from .._core.nearest import find_labels
+from .._core.rows import Rows, as_centers
+from .._core.schedules import check_span, decay, decay_in_stages
+from .._core.starts import even_sample, given_units, in_type_of, midpoints, principal_axes
+from .._core.sums import mean_variance
+from .._core.threads import resolve_threads
+from .._labels import encode_classes
+from ._online import OnlineLearner, check_finite, stream_steps
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+_FIRST_RATES = {"lvq1": 0.03, "olvq1": 0.3, "lvq2.1": 0.03, "lvq3": 0.03, "glvq": 0.3, "gmlvq": 0.3}
+_CALIBRATION_ROWS = 400
+_PUSH_RADII = 4  # how far a prototype can be pushed, in root mean square radii of the rows
+
+
+class LVQ(ClassifierMixin, OnlineLearner):
+    """Learning vector quantisation: a row takes the class of its nearest prototype.
+
+    Parameters
+    ----------
+    prototypes_per_class : int, mapping or sequence, default=1
+        A count for every class, or one for each: by label, or in the order of `classes_`.
+        With `n_prototypes` they are shares, and a lone int stands for the classes' sizes.
+    rule : {"lvq1", "olvq1", "lvq2.1", "lvq3", "glvq", "gmlvq"}, default="glvq"
+    n_epochs : int, default=20
+    n_prototypes : int, optional
+        The total to share out. Every class gets at least one.
+    init : {"kmeans", "midpoint"} or array-like, default="kmeans"
+        K-means within each class (on a sample, if it is large), the middle of each feature's
+        range, or the prototypes themselves, class by class in the order of `classes_`.
+    learning_rate : "auto", float or (float, float), default="auto"
+        The first rate, which ends at a hundredth, or the first and last. "auto" starts at 0.03
+        for LVQ1, LVQ2.1 and LVQ3, and at 0.3 for the others.
+    schedule : {"linear", "exponential", "inverse", "constant"}, default="linear"
+        OLVQ1 has its own.
+    window : float, default=0.3
+        LVQ2.1 and LVQ3: the relative width of the zone about the border in which rows teach.
+    epsilon : float, default=0.1
+        LVQ3: the share of the rate at which two right prototypes move.
+    steepness : float, default=12
+        GLVQ and GMLVQ: of the sigmoid in the cost. 0 makes the cost linear.
+    n_components : int, optional
+        GMLVQ: the rank of the relevance matrix. By default, the number of features.
+    matrix_rate : float, default=0.02
+        GMLVQ: the matrix's rate, as a share of the prototypes'.
+    shuffle : bool, default=True
+        `fit` takes the rows in a fresh random order in each epoch.
+    n_steps : int or "auto", default="auto"
+        The rows over which the schedule of `partial_fit` runs: by default 100 a prototype, and at
+        least 2000. After them it stays at its last rate.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        For the start and for prediction; training is sequential. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+    prototype_labels_ : ndarray of shape (n_prototypes,)
+    class_weights_ : ndarray of shape (n_classes,)
+        The weight of each class's training rows. It decides for a row of NaN.
+    sharpness_ : float
+        The power in `predict_proba`. `fit` picks the likeliest on a sample of the training rows.
+    components_ : ndarray of shape (n_components, n_features)
+        GMLVQ only. Distances are measured between ``X @ components_.T`` and the prototypes' images.
+    relevance_matrix_ : ndarray of shape (n_features, n_features)
+        GMLVQ only: ``components_.T @ components_``, with trace 1.
+    n_iter_ : int
+        Epochs, plus calls of `partial_fit`.
+    n_steps_ : int
+        Rows presented.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import LVQ
+    >>> X, y = [[0, 0], [0, 1], [5, 5], [5, 6]], ["low", "low", "high", "high"]
+    >>> LVQ(random_state=0).fit(X, y).predict([[1, 1], [4, 4]]).tolist()
+    ['low', 'high']
+    """
+
+    class_weights_: np.ndarray
+    prototypes_: np.ndarray
+    _matrix: np.ndarray | None  # [the matrix or its pending gradient, feature, component]
+
+    def __init__(
+        self,
+        prototypes_per_class: int | Mapping[Any, float] | Sequence[float] = 1,
+        *,
+        rule: str = "glvq",
+        n_epochs: int = 20,
+        n_prototypes: int | None = None,
+        init: str | ArrayLike = "kmeans",
+        learning_rate: str | float | tuple[float, float] = "auto",
+        schedule: str = "linear",
+        window: float = 0.3,
+        epsilon: float = 0.1,
+        steepness: float = 12,
+        n_components: int | None = None,
+        matrix_rate: float = 0.02,
+        shuffle: bool = True,
+        n_steps: int | str = "auto",
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.prototypes_per_class = prototypes_per_class
+        self.rule = rule
+        self.n_epochs = n_epochs
+        self.n_prototypes = n_prototypes
+        self.init = init
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.window = window
+        self.epsilon = epsilon
+        self.steepness = steepness
+        self.n_components = n_components
+        self.matrix_rate = matrix_rate
+        self.shuffle = shuffle
+        self.n_steps = n_steps
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on the rows of X and their labels, weighted by `sample_weight`. NaN is missing."""
+        rows = self._read_rows(X, reset=True)
+        self.classes_, targets = encode_classes(y, rows.n_rows)
+        weights = check_weights(sample_weight, rows.n_rows)
+        self._fit_online(rows, targets, weights)
+        self.class_weights_ = self._weigh_classes(targets, weights)
+        ids = even_sample(rows, weights, _CALIBRATION_ROWS)
+        scores = self._class_scores(rows.subset(ids), self.prototypes_)
+        self.sharpness_ = best_sharpness(scores, targets[ids])
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from the rows in their order, carrying the schedule on. Weights scale the rate.
+
+        The first call needs all `classes`. One that comes late starts at its first row.
+        """
+        is_new = self._is_new()
+        rows = self._read_rows(X, reset=is_new)
+        if is_new and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if classes is not None:
+            classes = encode_classes(classes)[0]
+            if is_new:
+                self.classes_ = classes
+            elif not np.array_equal(classes, self.classes_):
+                raise ValueError(f"classes={classes} is not the same as before, {self.classes_}.")
+        targets = self._numbers_of(*encode_classes(y, rows.n_rows))
+        weights = check_weights(sample_weight, rows.n_rows)
+        self._follow_stream(rows, targets, weights)
+        earlier = 0 if is_new else self.class_weights_
+        self.class_weights_ = earlier + self._weigh_classes(targets, weights)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the class of each row's nearest prototype; the commonest for a row of NaN."""
+        rows, prototypes = self._rows_and_prototypes(X)
+        if self._matrix is None:
+            winners = find_labels(rows, prototypes, resolve_threads(self.n_threads))
+            return self.classes_[np.append(self._owners, self.class_weights_.argmax())[winners]]
+        return self.classes_[self._probabilities(rows, prototypes).argmax(axis=1)]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return probabilities in proportion to each class's squared distance ** -sharpness_."""
+        return self._probabilities(*self._rows_and_prototypes(X))
+
+    def _probabilities(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
+        check_values(rows, resolve_threads(self.n_threads))
+        result = supports(self._class_scores(rows, prototypes), self.sharpness_)
+        result[np.isnan(result[:, 0])] = self.class_weights_ / self.class_weights_.sum()
+        return result
+
+    def _class_scores(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
+        scores = np.empty((rows.n_rows, len(self.classes_)))
+        matrix = None if self._matrix is None else in_type_of(rows, self._matrix)
+        _kernels.lvq.measure(rows, in_type_of(rows, prototypes), self._owners, matrix, scores)
+        return scores
+
+    @property
+    def prototype_labels_(self) -> np.ndarray:
+        return self.classes_[self._owners]
+
+    @property
+    def components_(self) -> np.ndarray:
+        if self._matrix is None:
+            raise AttributeError('Only rule="gmlvq" learns a metric.')
+        return self._matrix[0].T
+
+    @property
+    def relevance_matrix_(self) -> np.ndarray:
+        return self.components_.T @ self.components_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "class_weights_" in self.__dict__
+
+    def _rows_and_prototypes(self, X: ArrayLike) -> tuple[Rows, np.ndarray]:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        rows = self._read_rows(X, reset=False)
+        prototypes = as_centers(self.prototypes_, rows.n_features, "prototypes_")
+        if len(prototypes) != len(self._owners):
+            raise ValueError(f"prototypes_ must keep its {len(self._owners)} rows.")
+        return rows, prototypes
+
+    def _numbers_of(self, labels: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in numbers]:
+            raise ValueError(f"y has the labels {unknown[:10]}, which are not among classes.")
+        return np.array([numbers[label] for label in labels.tolist()], np.int32)[inverse]
+
+    def _weigh_classes(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        return np.bincount(targets, weights, len(self.classes_)).astype(np.float64)
+
+    def _rule(self) -> dict[str, Any]:
+        """Check the rule's options, and return them as the kernel takes them."""
+        window = check_number("window", self.window, 0, 1)
+        return {
+            "number": RULES.index(check_choice("rule", self.rule, RULES)),
+            "window": ((1 - window) / (1 + window)) ** 2,
+            "epsilon": check_number("epsilon", self.epsilon, 0, 1),
+            "push_limit": _PUSH_RADII**2 * self._spread,
+            "typical_score": self._spread / (self.n_features_in_ if self.rule == "gmlvq" else 1),
+            "steepness": check_number("steepness", self.steepness),
+            "matrix_rate": check_number("matrix_rate", self.matrix_rate, 0, 1),
+            "matrix_period": max(32, self.n_features_in_),
+        }
+
+    def _rates(self) -> tuple[float, float]:
+        first = _FIRST_RATES[self.rule]
+        return check_span("learning_rate", self.learning_rate, (first, first / 100), 1)
+
+    def _start(
+        self, rows: Rows, targets: Any, weights: np.ndarray | None, mean: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:  # fmt: skip
+        n_threads = resolve_threads(self.n_threads)
+        self._spread = float(rows.n_features * mean_variance(rows, weights, mean, n_threads))
+        self._rule()
+        decay(self.schedule, self._rates(), 1)
+        stream_steps(self.n_steps, 1)
+        sizes = self._weigh_classes(targets, weights)
+        counts = self._counts = count_prototypes(
+            self.prototypes_per_class, self.n_prototypes, self.classes_, sizes
+        )
+        if not isinstance(self.init, str):
+            prototypes = given_units(self.init, rows, counts.sum())
+        elif check_choice("init", self.init, ("kmeans", "midpoint")) == "midpoint":
+            counts = counts * (sizes > 0)
+            prototypes = midpoints(rows, weights, counts.sum())
+        else:
+            counts = counts * (sizes > 0)
+            prototypes = class_centers(rows, targets, weights, counts, mean, rng, n_threads)
+        self._matrix = self._first_matrix(rows, weights, mean) if self.rule == "gmlvq" else None
+        self.prototypes_, self.sharpness_ = prototypes, USUAL_SHARPNESS
+        self._owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        self._own_rates = np.full(len(prototypes), self._rates()[0])
+
+    def _first_matrix(self, rows: Rows, weights: np.ndarray | None, mean: np.ndarray) -> np.ndarray:
+        d = rows.n_features
+        rank = d if self.n_components is None else check_integer("n_components", self.n_components)
+        if rank > d:
+            raise ValueError(f"n_components={rank} exceeds n_features={d}. Lower it.")
+        axes = np.eye(d) if rank == d else principal_axes(rows, weights, mean, rank)[0]
+        return in_type_of(rows, np.stack([axes.T / np.sqrt(rank), np.zeros((d, rank))]))
+
+    def _stream_steps(self) -> int:
+        return stream_steps(self.n_steps, int(self._counts.sum()))
+
+    def _advance(self, rows: Rows, targets: Any, weights: Any, order: np.ndarray) -> None:
+        """Give each class that has no prototypes yet its first row, when that row comes."""
+        is_placed = np.bincount(self._owners, minlength=len(self.classes_)) > 0
+        start = 0
+        if not is_placed.all():
+            is_late = ~is_placed[targets[order]] & (True if weights is None else weights[order] > 0)
+            late = np.flatnonzero(is_late)
+            for place in np.sort(late[np.unique(targets[order[late]], return_index=True)[1]]):
+                super()._advance(rows, targets, weights, order[start:place])
+                self._place_class(targets[order[place]], rows.take(order[place : place + 1]))
+                start = place
+        super()._advance(rows, targets, weights, order[start:])
+
+    def _place_class(self, number: int, row: np.ndarray) -> None:
+        places = np.full(self._counts[number], self._owners.searchsorted(number))
+        row = np.where(np.isnan(row), self.prototypes_.mean(axis=0), row)
+        self.prototypes_ = np.insert(self.prototypes_, places, row, axis=0)
+        self._owners = np.insert(self._owners, places, number)
+        self._own_rates = np.insert(self._own_rates, places, self._rates()[0])
+
+    def _learn(self, lesson: Lesson) -> None:
+        rule, rows = self._rule(), lesson.rows
+        if (self.rule == "gmlvq") != (self._matrix is not None):
+            raise ValueError('The rule cannot change to or from "gmlvq" in a stream. Call fit.')
+        schedule = "constant" if self.rule == "olvq1" else self.schedule
+        rates = decay_in_stages(schedule, self._rates(), self._planned_steps)
+        prototypes, own_rates = in_type_of(rows, self.prototypes_), self._own_rates.copy()
+        matrix = None if self._matrix is None else in_type_of(rows, self._matrix)
+        _kernels.lvq.train(lesson, prototypes, self._owners, matrix, own_rates, rule, rates)
+        self.prototypes_, self._own_rates, self._matrix = (
+            check_finite(prototypes),
+            own_rates,
+            matrix,
+        )

@@ -1,0 +1,319 @@
+"""The self-organising map."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from .. import _kernels
+from .._core.assignment import Assignment
+from .._core.checks import as_generator, check_choice, check_integer, check_weights
+from .._core.distinct import condense
+from .._core.grid import ADJACENT, Grid
+from .._core.kmeans import fit_kmeans
+from .._core.lessons import Lesson, check_squares
+from .._core.nearest import find_labels, nearest
+from .._core.neighbourhoods import neighbourhood_number
+from .._core.rows import Rows, as_rows
+from .._core.schedules import check_span, decay, decay_in_stages
+from .._core.seeding import unit_length
+from .._core.som import default_radii, initial_units, train_batch
+from .._core.starts import in_type_of
+from .._core.sums import cluster_weights
+from .._core.threads import resolve_threads
+from .._estimator import CenterClusterer
+from .._labels import encode_classes
+from ._online import OnlineLearner, check_finite, stream_steps
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+_RATES = (0.5, 0.02)
+
+
+class SelfOrganizingMap(OnlineLearner, CenterClusterer):
+    """Kohonen's map: units on a grid, trained so that neighbours stand for similar rows.
+
+    Parameters
+    ----------
+    shape : (int, int) or int, default=(10, 10)
+        Rows and columns, or the length of a chain. Units are numbered row by row.
+    topology : {"rectangular", "hexagonal"}, default="rectangular"
+        A unit has 8 or 6 neighbours.
+    toroidal : bool, default=False
+        Join opposite edges. A chain becomes a ring.
+    algorithm : {"batch", "online"}, default="batch"
+        The rule of `fit`. `partial_fit` is always online.
+    n_epochs : int, default=10
+    neighborhood : {"gaussian", "bubble", "cone", "epanechnikov", "mexican_hat"}, default="gaussian"
+        The Mexican hat is online only.
+    radius : "auto", float or (float, float), default="auto"
+        The first radius, or the first and last, in grid units. "auto" goes from a quarter of the
+        longer side to 1/32 of the mean side for the Gaussian, and twice that for the others.
+    learning_rate : "auto", float or (float, float), default="auto"
+        Online only. The first rate, or the first and last; "auto" is (0.5, 0.02).
+    schedule : {"exponential", "linear", "inverse", "constant"}, default="exponential"
+        How radius and rate go from first to last.
+    init : {"pca", "random"} or array-like, default="pca"
+        A sheet along the two principal axes of a sample, random rows, or the units themselves.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    shuffle : bool, default=True
+        Online `fit` takes the rows in a fresh random order in each epoch.
+    n_steps : int or "auto", default="auto"
+        The rows over which the schedule of `partial_fit` runs: by default 100 a unit, and at
+        least 2000. After them it stays at its last values.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_units, n_features)
+    labels_ : int32 ndarray of shape (n_rows,)
+        Each row's unit, equal to ``predict(X)``; -1 for a row of NaN.
+    hits_ : ndarray of shape (n_units,)
+        The weight of the training rows on each unit. `partial_fit` adds to it.
+    grid_shape_ : (int, int)
+    unit_positions_ : ndarray of shape (n_units, 2)
+        Each unit's (x, y), for drawing.
+    n_iter_ : int
+        Epochs, plus calls of `partial_fit`.
+    n_steps_ : int
+        Rows presented.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import SelfOrganizingMap
+    >>> X = [[0, 0], [0, 1], [5, 5], [5, 6], [10, 10], [10, 11]]
+    >>> som = SelfOrganizingMap((1, 3)).fit(X)
+    >>> som.hit_counts(X)
+    array([[2, 2, 2]])
+    >>> som.topographic_error(X)
+    0.0
+    """
+
+    hits_: np.ndarray
+
+    def __init__(
+        self,
+        shape: tuple[int, int] | int = (10, 10),
+        *,
+        topology: str = "rectangular",
+        toroidal: bool = False,
+        algorithm: str = "batch",
+        n_epochs: int = 10,
+        neighborhood: str = "gaussian",
+        radius: str | float | tuple[float, float] = "auto",
+        learning_rate: str | float | tuple[float, float] = "auto",
+        schedule: str = "exponential",
+        init: str | ArrayLike = "pca",
+        metric: str = "euclidean",
+        shuffle: bool = True,
+        n_steps: int | str = "auto",
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.shape = shape
+        self.topology = topology
+        self.toroidal = toroidal
+        self.algorithm = algorithm
+        self.n_epochs = n_epochs
+        self.neighborhood = neighborhood
+        self.radius = radius
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.init = init
+        self.metric = metric
+        self.shuffle = shuffle
+        self.n_steps = n_steps
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train the map on the rows of X, weighted by `sample_weight`. NaN means missing."""
+        rows = self._read_rows(X, reset=True)
+        weights = check_weights(sample_weight, rows.n_rows)
+        if check_choice("algorithm", self.algorithm, ("batch", "online")) == "batch":
+            self._fit_batch(rows, weights)
+        else:
+            self._fit_online(rows, None, weights)
+            self.hits_ = self._label(rows, weights)
+        return self
+
+    def partial_fit(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from the rows in their order, carrying the schedule on. Weights scale the rate."""
+        is_new = self._is_new()
+        rows = self._read_rows(X, reset=is_new)
+        weights = check_weights(sample_weight, rows.n_rows)
+        self._follow_stream(rows, None, weights)
+        self.hits_ = self._label(rows, weights) + (0 if is_new else self.hits_)
+        return self
+
+    def _fit_batch(self, rows: Rows, weights: np.ndarray | None) -> None:
+        grid, n_threads = self._checked_grid(), resolve_threads(self.n_threads)
+        if self.neighborhood == "mexican_hat":
+            raise ValueError('neighborhood="mexican_hat" needs algorithm="online".')
+        radii = decay(self.schedule, self._radii(grid), check_integer("n_epochs", self.n_epochs))
+        table = condense(rows, weights, n_threads)
+        check_squares(table.rows, n_threads)
+        rng = as_generator(self.random_state)
+        units = initial_units(self.init, grid, table.rows, table.weights, table.mean, rng)
+        assignment = Assignment(table.rows, table.weights, False, n_threads)
+        units = train_batch(assignment, units, grid, self.neighborhood, radii, self.verbose)
+        self._place(grid, units)
+        self.labels_ = table.expand_labels(assignment.labels, n_threads)
+        self.hits_ = cluster_weights(assignment.sums).copy()
+        self._finish_schedule(self.n_epochs * rows.n_rows)
+
+    def _checked_grid(self) -> Grid:
+        """Return the grid that the options describe, after checking those of the training."""
+        grid = Grid(self.shape, self.topology, self.toroidal)
+        neighbourhood_number(self.neighborhood)
+        check_span("learning_rate", self.learning_rate, _RATES, 1)
+        decay(self.schedule, self._radii(grid), 1)
+        stream_steps(self.n_steps, grid.n_units)
+        return grid
+
+    def _radii(self, grid: Grid) -> tuple[float, float]:
+        return check_span("radius", self.radius, default_radii(grid, self.neighborhood))
+
+    def _place(self, grid: Grid, units: np.ndarray) -> None:
+        self.cluster_centers_, self.grid_shape_ = units, grid.shape
+        self._lattice = [self.topology, grid.toroidal]
+        self.unit_positions_ = grid.positions()
+
+    def _grid(self) -> Grid:
+        """Return the grid of the fit, whatever the options have become since."""
+        if self._is_new():
+            check_is_fitted(self)
+        return Grid(self.grid_shape_, *self._lattice)  # type: ignore[arg-type]
+
+    def _start(
+        self, rows: Rows, targets: Any, weights: np.ndarray | None, mean: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:  # fmt: skip
+        grid = self._checked_grid()
+        self._place(grid, initial_units(self.init, grid, rows, weights, mean, rng))
+
+    def _stream_steps(self) -> int:
+        return stream_steps(self.n_steps, len(self.cluster_centers_))
+
+    def _learn(self, lesson: Lesson) -> None:
+        grid, units = self._grid(), in_type_of(lesson.rows, self.cluster_centers_)
+        spans = check_span("learning_rate", self.learning_rate, _RATES, 1), self._radii(grid)
+        rates, radii = (decay_in_stages(self.schedule, span, self._planned_steps) for span in spans)
+        kernel = neighbourhood_number(self.neighborhood)
+        _kernels.som.train(lesson, units, grid.squared_offsets, kernel, rates, radii)
+        self.cluster_centers_ = check_finite(units)
+
+    def _label(self, rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+        self.labels_ = find_labels(rows, self.cluster_centers_, resolve_threads(self.n_threads))
+        return self._count(self.labels_, weights).astype(np.float64)
+
+    def _count(self, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        return np.bincount(labels + 1, weights, len(self.cluster_centers_) + 1)[1:]
+
+    def _nearest(self, X: ArrayLike, k: int) -> tuple[np.ndarray, np.ndarray]:
+        _, units = self._rows_and_centers(X)
+        return nearest(X, units, k=min(k, len(units)), metric=self.metric, n_threads=self.n_threads)
+
+    def grid_coordinates(self, X: ArrayLike) -> np.ndarray:
+        """Return the (row, column) of each row's unit; (-1, -1) for a row of NaN."""
+        labels = self.predict(X)
+        coordinates = np.column_stack(np.divmod(labels, self.grid_shape_[1]))
+        coordinates[labels < 0] = -1
+        return coordinates
+
+    def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the mean distance from a row to its unit."""
+        labels, distances = self._nearest(X, 1)
+        return _mean_over_rows(distances, labels, sample_weight)
+
+    def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of rows whose two nearest units are not neighbours."""
+        labels, _ = self._nearest(X, 2)
+        pairs = np.maximum(labels, 0).reshape(len(labels), -1)
+        is_torn = self._grid().distances(pairs[:, 0], pairs[:, -1]) > ADJACENT
+        return _mean_over_rows(is_torn, labels.reshape(pairs.shape)[:, 0], sample_weight)
+
+    def u_matrix(self) -> np.ndarray:
+        """Return each unit's mean distance to its neighbours, in the shape of the grid."""
+        grid = self._grid()
+        units = np.asarray(self.cluster_centers_, np.float64)
+        totals, counts = np.zeros((2, grid.n_units))
+        units = unit_length(units) if self.metric == "cosine" else units
+        for ones, others in grid.adjacent_pairs():
+            if self.metric == "cosine":
+                totals[ones] += np.maximum(1 - np.einsum("uj,uj->u", units[ones], units[others]), 0)
+            else:
+                totals[ones] += np.linalg.norm(units[ones] - units[others], axis=1)
+            counts[ones] += 1
+        return (totals / np.maximum(counts, 1)).reshape(grid.shape)
+
+    def adjacency(self) -> sparse.csr_array:
+        """Return the sparse matrix that is True where two units are neighbours."""
+        grid = self._grid()
+        pairs = np.hstack([np.empty((2, 0), np.intp), *map(np.array, grid.adjacent_pairs())])
+        return sparse.csr_array((np.ones(pairs.shape[1], bool), pairs), shape=(grid.n_units,) * 2)
+
+    def hit_counts(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Return the number, or the weight, of the rows on each unit, in the shape of the grid."""
+        labels = self.predict(X)
+        weights = check_weights(sample_weight, len(labels))
+        return self._count(labels, weights).reshape(self.grid_shape_)
+
+    def label_map(self, X: ArrayLike, y: ArrayLike) -> np.ma.MaskedArray:
+        """Return each unit's most frequent label in the grid's shape, masked where it has none."""
+        units = self.predict(X)
+        classes, targets = encode_classes(y, len(units))
+        has_unit = units >= 0
+        votes = sparse.csr_array(
+            (np.ones(has_unit.sum()), (units[has_unit], targets[has_unit])),
+            shape=(len(self.cluster_centers_), len(classes)),
+        )
+        winners = np.ma.masked_array(
+            classes[np.ravel(votes.argmax(axis=1))], votes.sum(axis=1) == 0
+        )
+        return winners.reshape(self.grid_shape_)
+
+    def cluster_units(self, n_clusters: int, method: str = "kmeans") -> np.ndarray:
+        """Group the units. Return each one's group, so that ``groups[labels_]`` clusters the rows.
+
+        "kmeans" weighs units by `hits_`. "ward" merges neighbours only, into connected regions.
+        """
+        n_units = self._grid().n_units
+        if check_integer("n_clusters", n_clusters) > n_units:
+            raise ValueError(f"n_clusters={n_clusters} exceeds the {n_units} units. Lower it.")
+        if check_choice("method", method, ("kmeans", "ward")) == "ward" and n_units > 1:
+            from sklearn.cluster import AgglomerativeClustering
+
+            ward = AgglomerativeClustering(n_clusters, connectivity=self.adjacency())
+            return ward.fit(self.cluster_centers_).labels_.astype(np.int32)
+        weights = self.hits_ + 1e-6 * (self.hits_.mean() or 1)  # there may be few units with hits
+        return fit_kmeans(
+            as_rows(self.cluster_centers_, self.metric), n_clusters, sample_weight=weights,
+            random_state=0 if self.random_state is None else self.random_state,
+            n_threads=self.n_threads,
+        ).labels  # fmt: skip
+
+
+def _mean_over_rows(values: np.ndarray, labels: np.ndarray, sample_weight: Any) -> float:
+    """Average over the rows that have a unit."""
+    given = check_weights(sample_weight, len(labels))
+    weights = (labels >= 0) * (1.0 if given is None else given)
+    if not weights.any():
+        raise ValueError("X has no row with an observed value and a positive weight.")
+    return float((np.where(labels >= 0, values, 0) * weights).sum() / weights.sum())
