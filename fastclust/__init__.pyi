@@ -2,11 +2,11 @@ from . import metrics as metrics
 from . import plot as plot
 from ._core.config import show_config as show_config
 from ._core.nearest import nearest as nearest
-from .cluster.choose_k import choose_k as choose_k
-from .cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
 from .appraisal.quality import QualityIndex as QualityIndex
 from .appraisal.stages import three_stage as three_stage
 from .classify.perceptron import Perceptron as Perceptron
+from .cluster.choose_k import choose_k as choose_k
+from .cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
 from .image.segmenter import segment as segment
