@@ -13,6 +13,7 @@ from .image.segmenter import segment as segment
 from .impute.online import OnlineImputer as OnlineImputer
 from .io.models import load as load
 from .io.models import save as save
+from .kohonen.adaptive import AdaptiveKohonen as AdaptiveKohonen
 from .kohonen.competitive import CompetitiveLayer as CompetitiveLayer
 from .kohonen.lvq import LVQ as LVQ
 from .kohonen.som import SelfOrganizingMap as SelfOrganizingMap

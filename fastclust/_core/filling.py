@@ -52,6 +52,11 @@ def resume_filler(method: str, forgetting: Any, n_features: int, state: np.ndarr
     return Filler(code, check_forgetting(forgetting), n_features, state)
 
 
+def writable(state: np.ndarray) -> np.ndarray:
+    """Return the state, or a copy if it is read-only, as in a model that joblib has mapped."""
+    return state if state.flags.writeable else np.array(state)
+
+
 def fit_table(
     filler: Filler, rows: Rows, max_iter: int, tol: float, n_threads: int, verbose: int = 0
 ) -> int:

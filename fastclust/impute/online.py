@@ -18,6 +18,7 @@ from .._core.filling import (
     new_filler,
     resume_filler,
     warn_of_unknown_columns,
+    writable,
 )
 from .._core.rows import Rows
 from .._core.threads import resolve_threads
@@ -147,8 +148,7 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
         if "state_" not in self.__dict__:
             filler = new_filler(self.method, self.forgetting, rows.n_features)
         else:
-            if not self.state_.flags.writeable:
-                self.state_ = np.array(self.state_)
+            self.state_ = writable(self.state_)
             filler = self._filler()
         learn_stream(filler, rows, filled)
         self.state_, self.n_iter_ = filler.state, 1

@@ -1,0 +1,170 @@
+"""One loop that fills each row of a stream, labels it, and corrects the filler and the layer."""
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from .arrays cimport bind
+from .codebook cimport (
+    nearest_unit, open_codebook, present, read_units, reserve_by_unit, score_units, unit_values,
+)
+from .exact cimport DOUBLE_LANES
+from .feed cimport (
+    Feed, bind_rows, is_readable, open_feed, read_row, reserve_zeros, rows_per_task, write_row,
+)
+from .filler cimport Filler, fill_and_learn, fill_row, open_filler
+from .gaussian cimport Solver
+from .layer cimport Layer, count_row, count_win, layer_size, move_units, place_layer
+from .review cimport (
+    Review, anchor_of, hold_row, open_review, put_unit, review_if_due, set_anchors,
+)
+from .source cimport Source, open_source
+
+cnp.import_array()
+
+cdef cppclass Stream:
+    Feed feed
+    Filler filler
+    Solver solver
+    Layer layer
+    Review review
+    double* unfilled
+    double* weights
+    void* filled
+    int32_t* labels
+
+
+cdef int open_layer(Layer* layer, model, Py_ssize_t d, bint is_unit, list owner) except -1:
+    """Point into the state of a fastclust._core.stream.Layer."""
+    cdef double* memory
+    layer.k, layer.d, layer.is_published = model.n_units, d, model.is_published
+    layer.rule, layer.kernel = model.rule, model.kernel
+    layer.radius, layer.forgetting = model.radius, model.forgetting
+    bind(&memory, model.state, layer_size(layer.k, d, layer.is_published))
+    place_layer(layer, memory)
+    open_codebook(&layer.book, <const double*>layer.units, layer.k, d, is_unit, owner)
+    layer.steps, layer.unit = reserve_by_unit(&layer.book, owner), reserve_zeros(owner, d)
+    return 0
+
+
+def state_size(Py_ssize_t n_units, Py_ssize_t n_features, bint is_published):
+    return layer_size(n_units, n_features, is_published)
+
+
+def start(model, Py_ssize_t n_features, bint is_unit, double seed, init):
+    """Give a fresh layer its seed, and its units unless `init` is None."""
+    cdef Layer layer
+    cdef list owner = []
+    cdef double* units
+    cdef Py_ssize_t j
+    open_layer(&layer, model, n_features, is_unit, owner)
+    layer.tally.seed = seed
+    bind(&units, init, layer.k * n_features)
+    if units:
+        for j in range(layer.k):
+            put_unit(&layer, j, units + j * n_features)
+        read_units(&layer.book, layer.units)
+        set_anchors(&layer)
+        layer.tally.n_founded, layer.tally.has_init = layer.k, True
+
+
+cdef void meet_columns(Stream* stream) noexcept nogil:
+    """Give all units a column's first value, lest the first to learn it win every row."""
+    cdef Layer* layer = &stream.layer
+    cdef Py_ssize_t j, unit
+    cdef double* x = stream.feed.x
+    for j in range(layer.d):
+        if not stream.filler.is_known[j] and x[j] == x[j]:
+            for unit in range(layer.k):
+                unit_values(&layer.book, unit)[j * DOUBLE_LANES] = anchor_of(layer, unit)[j] = x[j]
+
+
+cdef Py_ssize_t found_unit(Layer* layer, const double* filled) noexcept nogil:
+    """Start the next unit on a row. Those still waiting copy the first, and so lose every tie."""
+    cdef Py_ssize_t j, unit = min(<size_t>layer.tally.n_founded, <size_t>layer.k - 1)
+    for j in range(unit, layer.k if unit == 0 else unit + 1):
+        put_unit(layer, j, filled)
+    layer.tally.n_founded = unit + 1
+    if unit == layer.k - 1:
+        set_anchors(layer)
+    return unit
+
+
+cdef inline Py_ssize_t take_row(Stream* stream, double weight) noexcept nogil:
+    """Fill `feed.x`, learn from it, and return its label."""
+    cdef Layer* layer = &stream.layer
+    cdef Feed* feed = &stream.feed
+    cdef const double* x = feed.x if layer.is_published else stream.unfilled
+    cdef bint is_founding = layer.tally.n_founded < layer.k
+    cdef Py_ssize_t winner
+    cdef double cost
+    memcpy(stream.unfilled, feed.x, layer.d * sizeof(double))
+    if weight == 0:
+        fill_row(&stream.filler, &stream.solver, feed)
+    else:
+        if stream.filler.n_known[0] < layer.d and not (layer.book.is_unit or layer.tally.has_init):
+            meet_columns(stream)
+        fill_and_learn(&stream.filler, &stream.solver, feed)
+    if feed.n_gaps == layer.d:
+        return -1
+    if not present(&layer.book, x, True):  # a zero row is as far from every unit, and teaches none
+        return 0
+    score_units(&layer.book)
+    winner = nearest_unit(&layer.book, <const double*>NULL)
+    if weight == 0:
+        return winner
+    cost = layer.book.scores[winner]
+    if is_founding and (layer.tally.n_founded == 0 or cost > 1e-14 * layer.book.is_unit):
+        winner, cost = found_unit(layer, feed.x), 0
+    count_row(layer.tally, cost, layer.book.n_observed)
+    count_win(layer, winner, weight)
+    if not is_founding:
+        move_units(layer, winner, x, weight)
+    if not layer.is_published:
+        review_if_due(layer, &stream.review, hold_row(layer, winner, weight))
+    return winner
+
+
+cdef void take_rows(Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t row, label
+    for row in range(start, stop):
+        read_row(&stream.feed, row)
+        label = take_row(stream, stream.weights[row] if stream.weights else 1)
+        if stream.filled:
+            write_row(&stream.feed, stream.filled, row)
+            stream.labels[row] = <int32_t>label
+
+
+def learn(filler, layer, rows, weights, filled, labels, centers, steps):
+    """Take each row in turn, and copy the units to `centers`. Return False for unusable values.
+
+    `filled` and `labels` are both arrays to fill, or both None. `steps(n)` counts n tasks.
+    """
+    cdef Stream stream
+    cdef list owner = []
+    cdef const Source* source = open_source(rows)
+    cdef Py_ssize_t task, n = source.n_rows, d = source.n_features
+    cdef double* units
+    if d != filler.n_features:
+        raise ValueError(f"X has {d} features, but the model has {filler.n_features}.")
+    open_feed(&stream.feed, source, owner)
+    open_filler(&stream.filler, filler, &stream.solver, owner)
+    open_layer(&stream.layer, layer, d, source.is_unit, owner)
+    open_review(&stream.review, &stream.layer, owner)
+    stream.unfilled, stream.filled = reserve_zeros(owner, d), bind_rows(filled, source)
+    bind(&stream.weights, weights, n)
+    bind(&stream.labels, labels, n)
+    bind(&units, centers, stream.layer.k * d)
+    if not is_readable(&stream.feed):
+        return False
+    cdef Py_ssize_t span = rows_per_task(d, stream.layer.k)
+    try:
+        for task in steps((n - 1) // span + 1):
+            with nogil:
+                take_rows(&stream, task * span, min((task + 1) * span, n))
+            PyErr_CheckSignals()
+    finally:
+        read_units(&stream.layer.book, stream.layer.units)
+        read_units(&stream.layer.book, units)
+    return True

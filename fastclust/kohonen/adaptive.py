@@ -1,0 +1,187 @@
+"""A stream that is filled and clustered as it arrives."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.checks import check_weights
+from .._core.filling import (
+    Filler,
+    fill_rows,
+    new_filler,
+    require_known_columns,
+    resume_filler,
+    warn_of_unknown_columns,
+    writable,
+)
+from .._core.kmeans import check_n_clusters
+from .._core.nearest import find_labels, total_cost
+from .._core.rows import Rows
+from .._core.stream import FILLING_METHODS, Layer, learn_rows, open_layer, start_layer
+from .._core.threads import resolve_threads
+from .._estimator import CenterClusterer
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+
+class AdaptiveKohonen(CenterClusterer):
+    """Fill and cluster a stream in one pass, in constant memory.
+
+    Each row is filled from the rows before it and labelled, and then corrects both the filler and
+    a Kohonen layer (Shafronenko, Volkova and Bodyanskiy, 2011). How the stream is cut into batches
+    makes no difference. X may have up to 4096 columns.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    rule : {"winner", "neighbours", "cosine"}, default="winner"
+        Which units move toward a row: the nearest; all, by a kernel of their distance from the
+        nearest; or all, by (1 + cos) / 2. The last draws the units together unless the clusters
+        point in opposed directions.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        Under "cosine", the paper's, rows count by direction and centres have length 1.
+    forgetting : float from 0 to 1, or "auto", default="auto"
+        Each row multiplies the weight of those before it by this; 1 never forgets. Under "auto"
+        each unit remembers about 500 of its own rows, and the filler as `OnlineImputer` does.
+    algorithm : {"auto", "published"}, default="auto"
+        "auto" fills as `OnlineImputer` does, seeds from a buffer of the first rows, and merges and
+        splits units as the stream goes. "published" is the paper's equations alone: the adaptive
+        filler, which needs standardised columns, and one step size for all units.
+    neighborhood : {"gaussian", "cone", "epanechnikov", "mexican_hat", "bubble"}, default="gaussian"
+    radius : float or "auto", default="auto"
+        The kernel of ``rule="neighbours"`` and its width. "auto" is about a third of the recent
+        distance from rows to their winners.
+    init : array-like of shape (n_clusters, n_features), optional
+        By default the units start on the first distinct rows.
+    random_state : int, Generator, RandomState or None, default=0
+        Draws the rows from which splits are tried.
+    n_threads : int, optional
+        For what follows learning, which is sequential. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 ndarray of shape (n_clusters, n_features)
+    labels_ : int32 ndarray of shape (n_rows,)
+        ``predict(X)`` for the last X, after learning from all of it; -1 for a row of NaN.
+    inertia_ : float
+        Of the last X, likewise.
+    filler_state_, layer_state_ : ndarray
+        All that was learnt. Their sizes do not depend on the length of the stream.
+    n_iter_ : int
+        Always 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import AdaptiveKohonen
+    >>> model = AdaptiveKohonen(2).partial_fit([[0, 1], [10, 11], [1, 2], [11, 12]] * 50)
+    >>> filled, labels = model.fill_and_cluster([[9, float("nan")], [float("nan"), 3]])
+    >>> filled.round(1), labels
+    (array([[ 9., 10.],
+           [ 2.,  3.]]), array([1, 0], dtype=int32))
+    """
+
+    filler_state_: np.ndarray
+    layer_state_: np.ndarray
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        rule: str = "winner",
+        metric: str = "euclidean",
+        forgetting: float | str = "auto",
+        algorithm: str = "auto",
+        neighborhood: str = "gaussian",
+        radius: float | str = "auto",
+        init: ArrayLike | None = None,
+        random_state: RandomState = 0,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.rule = rule
+        self.metric = metric
+        self.forgetting = forgetting
+        self.algorithm = algorithm
+        self.neighborhood = neighborhood
+        self.radius = radius
+        self.init = init
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Discard what was learnt, and take X as a new stream."""
+        self.__dict__.pop("cluster_centers_", None)
+        rows = self._read_rows(X, reset=True)
+        check_n_clusters(self.n_clusters, rows.n_rows)
+        require_known_columns(self._learn(rows, sample_weight, (None, None)), rows)
+        self._warn_if_empty(self.n_clusters - len(np.unique(self.cluster_centers_, axis=0)))
+        return self
+
+    def partial_fit(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from the next rows. Weights act on the layer; a weight of 0 teaches nothing."""
+        rows = self._read_rows(X, reset=not self.__sklearn_is_fitted__())
+        self._learn(rows, sample_weight, (None, None))
+        return self
+
+    def fill_and_cluster(
+        self, X: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `partial_fit`, and return the filled rows and the labels that they got on arrival.
+
+        Until a column has had its first value, its gaps get 0.
+        """
+        rows = self._read_rows(X, reset=not self.__sklearn_is_fitted__())
+        out = np.empty((rows.n_rows, rows.n_features), rows.dtype), np.empty(rows.n_rows, np.int32)
+        warn_of_unknown_columns(self._learn(rows, sample_weight, out), rows)
+        return out
+
+    def fill(self, X: ArrayLike) -> np.ndarray:
+        """Return a copy of X with its gaps filled, without learning from it."""
+        rows, _ = self._rows_and_centers(X)
+        filler, _ = self._resume()
+        warn_of_unknown_columns(filler, rows)
+        return fill_rows(filler, rows, resolve_threads(self.n_threads))
+
+    def _open_layer(self, state: np.ndarray | None) -> Layer:
+        return open_layer(
+            self.n_clusters, self.n_features_in_, self.rule, self.neighborhood, self.radius,
+            self.forgetting, self.algorithm, state,
+        )  # fmt: skip
+
+    def _resume(self) -> tuple[Filler, Layer]:
+        layer, method = self._open_layer(self.layer_state_), FILLING_METHODS[self.algorithm]
+        return resume_filler(
+            method, self.forgetting, self.n_features_in_, self.filler_state_
+        ), layer
+
+    def _learn(self, rows: Rows, sample_weight: ArrayLike | None, out: Any) -> Filler:
+        weights = check_weights(sample_weight, rows.n_rows)
+        n_threads = resolve_threads(self.n_threads)
+        if self.__sklearn_is_fitted__():
+            self.filler_state_ = writable(self.filler_state_)
+            self.layer_state_ = writable(self.layer_state_)
+            filler, layer = self._resume()
+        else:
+            layer = self._open_layer(None)
+            filler = new_filler(FILLING_METHODS[self.algorithm], self.forgetting, rows.n_features)
+            start_layer(layer, rows, self.init, self.random_state)
+        centers = np.empty((layer.n_units, rows.n_features))
+        learn_rows(filler, layer, rows, weights, centers, out, self.verbose)
+        self.filler_state_, self.layer_state_ = filler.state, layer.state
+        self.cluster_centers_, self.n_iter_ = centers, 1
+        self.labels_ = find_labels(rows, centers, n_threads)
+        self.inertia_ = total_cost(rows, centers, self.labels_, weights, n_threads)
+        return filler
