@@ -18,6 +18,7 @@ from .nearest import find_labels, row_costs, total_cost
 from .progress import steps
 from .rows import Rows
 from .seeding import rows_as_centers, sample_size
+from .sparse import Csr
 from .sums import cluster_counts, cluster_means, cluster_weights, sum_by_label
 from .threads import resolve_threads
 
@@ -62,16 +63,15 @@ def fit_minibatch(
     check_n_clusters(n_clusters, rows.n_rows)
     check_integer("max_iter", max_iter)
     check_number("tol", tol)
+    is_sparse = isinstance(rows.data, Csr)
     if check_choice("refine", refine, ("auto", True, False)) == "auto":
-        refine = isinstance(init, str) and n_clusters <= _MAX_REFINED
+        refine = isinstance(init, str) and n_clusters <= _MAX_REFINED and not is_sparse
     n_runs = _integer_or_auto("n_init", n_init, 1)
-    # A step touches every value of the centres, which sparse rows take many to repay.
-    repaying = 16 * rows.n_features // rows.values_per_row
-    size = _integer_or_auto("batch_size", batch_size, max(4096, 8 * n_clusters, repaying))
     n_threads, rng = resolve_threads(n_threads), as_generator(random_state)
     table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
     rows, weights = table.rows, table.weights
 
+    size = _integer_or_auto("batch_size", batch_size, _suitable_size(rows, n_clusters))
     prune = can_prune(rows) and pruning_pays(rows, n_clusters)
 
     def run() -> MiniBatchFit:
@@ -129,6 +129,12 @@ def _integer_or_auto(name: str, value: Any, automatic: int) -> int:
         check_choice(name, value, ("auto",))
         return automatic
     return check_integer(name, value)
+
+
+def _suitable_size(rows: Rows, k: int) -> int:
+    """A step touches every value of the centres, which sparse rows take many to repay."""
+    size = max(4096, 8 * k, 16 * rows.n_features // rows.values_per_row)
+    return size if 2 * size < rows.n_rows else rows.n_rows
 
 
 def _seed(

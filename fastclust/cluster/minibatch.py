@@ -31,7 +31,8 @@ class MiniBatchKMeans(CenterClusterer):
         "auto" lets `choose_k` pick from 2 to at most 40; `n_clusters_` tells which.
     batch_size : int or "auto", default="auto"
         Rows per step of `fit`. "auto" is 8 for each cluster, at least 4096, and more for very
-        sparse rows. If that covers all the rows, the steps are Lloyd's iterations.
+        sparse rows. If that is half the rows, it is all of them, and the steps are Lloyd's
+        iterations.
     init : {"k-means++", "random"}, array-like or callable, default="k-means++"
         As in `KMeans`.
     n_init : int or "auto", default="auto"
@@ -42,8 +43,8 @@ class MiniBatchKMeans(CenterClusterer):
         Stop when, over the later half of the steps, the centres' mean squared move is within
         `tol` times the rows' mean squared distance to their centre.
     refine : bool or "auto", default="auto"
-        Improve the start as `KMeans` does. "auto" refines up to 64 clusters, unless you give the
-        start.
+        Improve the start as `KMeans` does. "auto" refines up to 64 clusters of dense rows, unless
+        you give the start.
     metric : {"euclidean", "cosine"}, default="euclidean"
     random_state : int, Generator or RandomState, optional
     n_threads : int, optional
