@@ -59,14 +59,14 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def fit_memory(name: str) -> tuple[float, float]:
+def fit_memory(name: str, method: str = "KMeans") -> tuple[float, float]:
     X, centers = workload(name)
 
     def extra():
-        KMeans = public("KMeans")
-        KMeans(2, random_state=0).fit(X[:: len(X) // 100])  # load the code first
+        make = public(method)
+        make(2, random_state=0).fit(X[:: len(X) // 100])  # load the code first
         before = peak_memory()
-        KMeans(len(centers), random_state=0).fit(X)
+        make(len(centers), random_state=0).fit(X)
         return peak_memory() - before
 
     bounds, per_row, model = max(X.nbytes / 2, 64 * MB), 16 * len(X), 32 * centers.size
