@@ -1,11 +1,16 @@
 """The data of the fuzzy benchmarks. Run it to compare MultilevelFCM with the flat fit."""
 
+from functools import partial
+
 import numpy as np
 import numpy.typing as npt
 from PIL import Image
+from scipy.optimize import linear_sum_assignment
 
 from .commands import public_file
 from .datasets import fashion_mnist
+from .peers.measure import best_time
+from .public import public
 
 TABLES = {"landsat": 6, "pendigits": 10, "letter": 26, "fashion": 10}  # with their classes
 
@@ -18,3 +23,32 @@ def aerial_pixels(dtype: npt.DTypeLike) -> np.ndarray:
 def real_table(name: str) -> tuple[np.ndarray, int]:
     X = fashion_mnist() if name == "fashion" else np.load(public_file(f"tables/{name}.npz"))["X"]
     return X, TABLES[name]
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The share of equal labels, under the best matching of their numbers."""
+    table = np.zeros((first.max() + 1, second.max() + 1))
+    np.add.at(table, (first.ravel(), second.ravel()), 1)
+    return table[linear_sum_assignment(table, maximize=True)].sum() / first.size
+
+
+def compare_levels(**options: object) -> None:
+    from fastclust.io.images import read_image
+
+    files = sorted(public_file("aerial").glob("*.jpg"))
+    files += [public_file(f"rasters/{name}") for name in ("L7_ETMs.tif", "photo_16mp.jpg")]
+    print("| Image | Flat | Multilevel | Agreement | Work saved |\n|---|---|---|---|---|")
+    for file in files:
+        image = read_image(file).values
+        flat = public("FuzzyCMeans")(4, random_state=0)
+        levels = public("MultilevelFCM")(4, random_state=0, channel_axis=-1, **options)
+        flat_time = best_time(partial(flat.fit, image.reshape(-1, image.shape[-1])), 0.2)[0]
+        time = best_time(partial(levels.fit, image), 0.2)[0]
+        print(
+            f"| {file.name} | {flat_time * 1e3:.1f} ms | {time * 1e3:.1f} ms "
+            f"| {agreement(flat.labels_, levels.labels_):.1%} | {levels.work_saved_:.0%} |"
+        )
+
+
+if __name__ == "__main__":
+    compare_levels()

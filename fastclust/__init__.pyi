@@ -9,6 +9,7 @@ from .cluster.choose_k import choose_k as choose_k
 from .cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
+from .image.multilevel import MultilevelFCM as MultilevelFCM
 from .image.segmenter import segment as segment
 from .impute.online import OnlineImputer as OnlineImputer
 from .io.models import load as load

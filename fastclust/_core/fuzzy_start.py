@@ -26,13 +26,19 @@ class Start(NamedTuple):
     n_empty: int  # nonzero only if there are fewer distinct rows than clusters
 
 
+def even_places(count: int) -> np.ndarray:
+    """Return a number in each of `count` equal parts of [0, 1), in step with no period of rows."""
+    parts = np.arange(count, dtype=np.float64)
+    turns = parts * parts * 0.6180339887498949
+    return (parts + (turns - np.floor(turns))) / count
+
+
 def thin_out(table: Condensed, wanted: int) -> Condensed:
     """Return about `wanted` rows, spread over the table, or the table itself if it is small."""
     size = sample_size(table.rows, wanted)
     if size == table.rows.n_rows:
         return table
-    # Steps of the golden ratio fall in with no period of the rows.
-    places = np.sort(np.arange(size) * 0.6180339887498949 % 1)
+    places = even_places(size)
     if table.weights is None:
         ids, weights = (places * table.rows.n_rows).astype(np.intp), None
     else:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core.checks import check_weights
-from .._core.fuzzy import check_m, fit_fuzzy
+from .._core.fuzzy import FuzzyFit, check_m, fit_fuzzy
 from .._core.memberships import Model, describe_rows, label_rows
 from .._core.norms import Norm
 from .._core.rows import Rows
@@ -135,12 +135,7 @@ class FuzzyCMeans(CenterClusterer):
         self.noise_distance_ = noise if noise < np.inf else None
         self.labels_, self.objective_, self.n_iter_ = fit.labels, fit.objective, fit.n_iter
         self._warn_if_empty(fit.n_empty)
-        if fit.better_m:
-            warnings.warn(
-                f"Some centres merged at m={self.m_:g}. Try m={fit.better_m:g}, or m='auto'.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        warn_if_merged(fit)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -170,3 +165,12 @@ class FuzzyCMeans(CenterClusterer):
         rows, centers = self._rows_and_centers(X)
         norm = Norm(self.scales_, self.norm_factors_)
         return rows, Model(centers, check_m(self.m_), norm, self.noise_distance_ or np.inf)
+
+
+def warn_if_merged(fit: FuzzyFit) -> None:
+    if fit.better_m:
+        warnings.warn(
+            f"Some centres merged at m={fit.model.m:g}. Try m={fit.better_m:g}, or m='auto'.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

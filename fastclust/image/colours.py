@@ -28,7 +28,7 @@ def cluster_colours(pixels: Pixels, n_classes: int, **options: Any) -> Segmentat
     options = {"random_state": 0, **options}
     fit = fit_kmeans(as_rows(rows, options.pop("metric", "euclidean")), n_classes, **options)
 
-    order = _dark_to_light(fit.centers)
+    order = dark_to_light(fit.centers)
     if fit.n_empty:
         order = order[np.isin(order, fit.labels)]
     class_of_cluster = np.zeros(n_classes, dtype=np.min_scalar_type(n_classes))
@@ -60,7 +60,7 @@ def _check_n_classes(n_classes: int, n_pixels: int) -> None:
         )
 
 
-def _dark_to_light(colours: np.ndarray) -> np.ndarray:
+def dark_to_light(colours: np.ndarray) -> np.ndarray:
     """Order by luma for three channels and by the mean otherwise, then channel by channel."""
     weights = _LUMA_WEIGHTS if colours.shape[1] == len(_LUMA_WEIGHTS) else None
     lightness = np.average(colours.astype(np.float64), axis=1, weights=weights)

@@ -97,9 +97,16 @@ CASES = [
     race("F2", "100kx32 float64 c32 m1.5", 12, F2_ROWS, 32, 1.5),
     *[Limit("Q2", f"k-means gap / fuzzy gap, {n}", "x", partial(shrinkage, n)) for n in TABLES],
     Limit("gaps", "fuzzy 100kx32 c32, 10% missing", "x", partial(time_ratio, with_gaps, 2)),
-    Limit("growth", "fuzzy 100k to 1M rows x32 c32", "x", partial(time_ratio, partial(np.tile, reps=(10, 1)), 12)),
+    Limit(
+        "growth",
+        "fuzzy 100k to 1M rows x32 c32",
+        "x",
+        partial(time_ratio, partial(np.tile, reps=(10, 1)), 12),
+    ),
     *[
-        Limit("memory", f"default fuzzy fit {name}", " MB", partial(fit_memory, name, "FuzzyCMeans"))
+        Limit(
+            "memory", f"default fuzzy fit {name}", " MB", partial(fit_memory, name, "FuzzyCMeans")
+        )
         for name in ["retina k64", "1Mx16 k32"]
     ],
 ]

@@ -1,0 +1,250 @@
+"""Coarse-to-fine fuzzy c-means on the blocks of an image."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.checks import check_choice, check_integer, check_number
+from .._core.fuzzy import FuzzyFit, fit_fuzzy
+from .._core.fuzzy_start import even_places
+from .._core.memberships import Model, describe_rows
+from .._core.nearest import find_labels
+from .._core.rows import Rows, as_centers
+from .._core.threads import resolve_threads
+from ..cluster.fuzzy import warn_if_merged
+from .colours import dark_to_light
+from .pixels import ChannelAxis, as_pixels
+from .pyramid import Level, build_pyramid, enlarge, pixel_level
+
+if TYPE_CHECKING:
+    from .._core.checks import RandomState
+
+_FLAT_OPTIONS = ("m", "second_pass", "max_iter", "tol", "random_state", "n_threads", "verbose")
+_SAMPLE = 1 << 15  # pixels
+_MAX_BLOCK = 4096  # its pixels are counted in float32
+# The automatic test does not depend on the fit's m. It passes a block that is four times as far
+# from one rival centre as from its own.
+_AUTO_M, _AUTO_THRESHOLD = 1.5, 256 / 257
+
+
+class MultilevelFCM(BaseEstimator):
+    """Fuzzy c-means on an image, from coarse blocks to fine ones.
+
+    A block whose highest membership reaches `threshold` takes that class whole. Any other is split
+    in four, down to single pixels. The centres are fitted at about 32,000 evenly spread places.
+
+    Parameters
+    ----------
+    n_clusters : int, default=4
+        An image with fewer distinct colours gets one class for each, with a warning.
+    block_size : int, default=16
+        The side of the coarsest blocks. Blocks of an odd side are split straight into pixels.
+    threshold : float or "auto", default="auto"
+        From 0 to 1. "auto" asks that a block be about four times as far from the other centres as
+        from its own, whatever `m`.
+    rule : {"pixels", "means"}, default="pixels"
+        "pixels" follows the flat fit: it clusters pixels, and a block's distance from a centre is
+        the root mean square of its pixels'. "means" clusters and tests block means at each level,
+        which averages noise away, but also detail.
+    m, second_pass, max_iter, tol, random_state, n_threads, verbose
+        As in `FuzzyCMeans`.
+    channel_axis : int, None or "auto", default="auto"
+        As in `segment`.
+
+    Attributes
+    ----------
+    labels_ : ndarray
+        The image's shape without its channels. Classes count from 1, dark to light; 0 is no data.
+    levels_ : int8 ndarray of the same shape
+        The level at which each pixel's block was settled, from 0 for the coarsest; -1 is no data.
+    block_sizes_ : list of int
+        The side of each level's blocks.
+    work_saved_ : float
+        1 less the number of settled blocks and single pixels over the number of pixels.
+    cluster_centers_ : ndarray of shape (n_classes, n_channels)
+        Row i belongs to class i + 1.
+    m_ : float
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastclust import MultilevelFCM
+    >>> image = np.array([[9, 9, 9, 0], [9, 9, 0, 0]])
+    >>> model = MultilevelFCM(2, block_size=2).fit(image)
+    >>> model.labels_.tolist(), model.levels_.tolist(), model.work_saved_
+    ([[2, 2, 2, 1], [2, 2, 1, 1]], [[0, 0, 1, 1], [0, 0, 1, 1]], 0.375)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 4,
+        *,
+        block_size: int = 16,
+        threshold: float | str = "auto",
+        rule: str = "pixels",
+        m: float | str = "auto",
+        second_pass: float | bool = False,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        channel_axis: ChannelAxis = "auto",
+        random_state: RandomState = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.block_size = block_size
+        self.threshold = threshold
+        self.rule = rule
+        self.m = m
+        self.second_pass = second_pass
+        self.max_iter = max_iter
+        self.tol = tol
+        self.channel_axis = channel_axis
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(
+        self, image: ArrayLike | Image.Image, y: None = None, mask: ArrayLike | None = None
+    ) -> Self:
+        """Segment an image, or each slice of a volume, where `mask` is true and there is data."""
+        check_integer("n_clusters", self.n_clusters)
+        levels, shape = self._read(image, mask)
+        if not levels[0].has_data.any():
+            raise ValueError("No pixel holds data: each is transparent, masked out or NaN.")
+        fit = self._fit_centers(levels)
+        centers = fit.model.centers[np.unique(fit.labels) if fit.n_empty else ...]
+        self.cluster_centers_ = centers[dark_to_light(centers)]
+        self.m_, self.n_iter_ = fit.model.m, fit.n_iter
+        warn_if_merged(fit)
+        if len(centers) < self.n_clusters:
+            warnings.warn(
+                f"The image has too few distinct colours ({len(centers)}) for {self.n_clusters} "
+                "classes. Ask for fewer classes.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self.block_sizes_ = [level.side for level in levels]
+        labels, depths, self.work_saved_ = self._descend(levels)
+        self.labels_, self.levels_ = labels.reshape(shape), depths.reshape(shape)
+        return self
+
+    def predict(self, image: ArrayLike | Image.Image, mask: ArrayLike | None = None) -> np.ndarray:
+        """Return the label image under the fitted centres."""
+        check_is_fitted(self)
+        levels, shape = self._read(image, mask)
+        return self._descend(levels)[0].reshape(shape)
+
+    def fit_predict(
+        self, image: ArrayLike | Image.Image, y: None = None, mask: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Fit, and return `labels_`."""
+        return self.fit(image, mask=mask).labels_
+
+    def _read(self, image: Any, mask: ArrayLike | None) -> tuple[list[Level], tuple[int, ...]]:
+        check_number("block_size", check_integer("block_size", self.block_size), 1, _MAX_BLOCK)
+        check_choice("rule", self.rule, ("pixels", "means"))
+        if self.threshold != "auto":
+            check_number("threshold", self.threshold, 0, 1)
+        pixels = as_pixels(image, mask, self.channel_axis)
+        n_threads = resolve_threads(self.n_threads)
+        levels = build_pyramid(pixel_level(pixels), int(self.block_size), n_threads)
+        return levels, pixels.values.shape[:-1]
+
+    def _fit_centers(self, levels: list[Level]) -> FuzzyFit:
+        base = levels[-1]
+        n_pixels = np.count_nonzero(base.has_data)
+        ids = np.arange(n_pixels) if n_pixels <= _SAMPLE else even_places(_SAMPLE) * n_pixels
+        ids = ids.astype(np.intp)
+        if n_pixels < base.has_data.size:
+            ids = np.flatnonzero(base.has_data)[ids]
+        pixels = base.rows.take(ids)
+        options = {name: getattr(self, name) for name in _FLAT_OPTIONS}
+
+        def cluster(values: np.ndarray) -> FuzzyFit:
+            return fit_fuzzy(Rows(values), min(self.n_clusters, len(ids)), **options)
+
+        values = pixels.copy()
+        if self.rule == "means":
+            places, is_open = np.unravel_index(ids, base.has_data.shape), np.ones(len(ids), bool)
+            for level in levels[:-1]:
+                blocks = level.rows.take(level.locate(places))
+                values[is_open] = blocks[is_open, :-1]
+                if not (fit := cluster(values)).n_empty:
+                    is_open &= ~self._passes(Rows(blocks), fit.model.centers, fit.model.m)
+            values[is_open] = pixels[is_open]
+        fit = cluster(values)
+        if fit.n_empty:  # the sample, or its means, may lack a colour of the image
+            fit = cluster(np.asarray(base.rows.data)[base.has_data.ravel()])
+        return fit
+
+    def _passes(self, blocks: Rows, centers: np.ndarray, m: float) -> np.ndarray:
+        """Say which blocks are homogeneous."""
+        is_auto = self.threshold == "auto"
+        if self.rule == "means":
+            blocks = Rows(np.asarray(blocks.data)[:, :-1])
+        else:  # mean squared distance = squared distance of the mean + squared spread
+            centers = _with_zero_spread(centers)
+        model = Model(centers, _AUTO_M if is_auto else m)
+        tops = describe_rows(blocks, model, "tops", resolve_threads(self.n_threads))
+        return tops >= (_AUTO_THRESHOLD if is_auto else float(self.threshold))
+
+    def _descend(self, levels: list[Level]) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return the labels, the levels and the share of work saved."""
+        n_channels, n_threads = levels[-1].rows.n_features, resolve_threads(self.n_threads)
+        if n_channels != self.cluster_centers_.shape[1]:
+            raise ValueError(
+                f"The image has {n_channels} channels, but the model was fitted on "
+                f"{self.cluster_centers_.shape[1]}. Give both the same channels."
+            )
+        centers = as_centers(self.cluster_centers_, n_channels, "cluster_centers_")
+        labels = np.zeros(levels[0].has_data.shape, np.min_scalar_type(len(centers)))
+        depths, n_settled = np.zeros(labels.shape, np.int8), 0
+
+        def classify(rows: Rows) -> np.ndarray:
+            """Return classes, and 0 for blocks that must be split."""
+            if rows.n_features == n_channels:
+                return find_labels(rows, centers, n_threads).astype(labels.dtype) + 1
+            classes = find_labels(rows, _with_zero_spread(centers), n_threads).astype(labels.dtype)
+            return (classes + 1) * self._passes(rows, centers, self.m_)
+
+        for depth, level in enumerate(levels):
+            if depth:
+                depths += labels == 0
+                labels, depths = (enlarge(a, levels[depth - 1], level) for a in (labels, depths))
+            classes = _where_open(level, (labels == 0) & level.has_data, classify)
+            n_settled += int(np.count_nonzero(classes))
+            labels += classes
+        if not level.has_data.all():
+            labels *= level.has_data
+            depths[~level.has_data] = -1
+        return labels, depths, 1 - n_settled / (int(np.count_nonzero(level.has_data)) or 1)
+
+
+def _with_zero_spread(centers: np.ndarray) -> np.ndarray:
+    return np.hstack([centers, np.zeros_like(centers[:, :1])])
+
+
+def _where_open(
+    level: Level, is_open: np.ndarray, classify: Callable[[Rows], np.ndarray]
+) -> np.ndarray:
+    """Return a grid with the classes of the open blocks, and 0 elsewhere."""
+    # Picking rows out costs more than measuring a few too many. Pixels without data may be NaN.
+    if 8 * np.count_nonzero(is_open) > is_open.size and (level.side > 1 or level.has_data.all()):
+        return classify(level.rows).reshape(is_open.shape) * is_open
+    grid = np.zeros(is_open.size, np.uint8)
+    for ids, values in level.rows.chunks(np.flatnonzero(is_open)):
+        classes = classify(Rows(values))
+        grid = grid.astype(classes.dtype, copy=False)
+        grid[ids] = classes
+    return grid.reshape(is_open.shape)
