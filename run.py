@@ -65,7 +65,7 @@ def install(extras: "set[str]") -> None:
     wanted = {"build": build_fingerprint(), "extras": sorted(extras.union(record["extras"]))}
     if record == wanted:
         return
-    print("Building fastclust and installing it in .venv; this takes a minute or two.", flush=True)
+    print("Building fastclust and installing it in .venv; this takes a few minutes.", flush=True)
     RECORD.write_text(json.dumps({**record, "build": None}))  # in case this install breaks off
     target = f".[{','.join(wanted['extras'])}]" if wanted["extras"] else "."
     set_up(

@@ -11,11 +11,11 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import cluster, demo, info, predict, segment
+from . import appraise, cluster, demo, impute, info, predict, segment
 from .arguments import Parser
 from .report import printable
 
-_COMMANDS = (segment, cluster, predict, demo, info)
+_COMMANDS = (segment, cluster, predict, impute, appraise, demo, info)
 _EXAMPLES = """examples:
   fastclust demo
   fastclust segment photo.jpg -k 5 -o classes.png

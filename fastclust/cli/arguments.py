@@ -27,6 +27,11 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_fit_options(parser: Parser) -> None:
+    add_seed_option(parser)
+    add_threads_option(parser)
+
+
+def add_seed_option(parser: Parser) -> None:
     parser.add_argument(
         "--seed",
         type=whole_number(0, _MAX_SEED),
@@ -34,7 +39,6 @@ def add_fit_options(parser: Parser) -> None:
         metavar="N",
         help="the seed of the random start (default: %(default)s)",
     )
-    add_threads_option(parser)
 
 
 def add_threads_option(parser: Parser) -> None:
@@ -43,6 +47,12 @@ def add_threads_option(parser: Parser) -> None:
         type=whole_number(1, _MAX_THREADS),
         metavar="N",
         help="the number of threads (default: all available cores)",
+    )
+
+
+def add_save_option(parser: Parser) -> None:
+    parser.add_argument(
+        "--save", type=path_to_file, metavar="MODEL", help="save the model, for predict"
     )
 
 
@@ -58,11 +68,8 @@ def add_plot_option(parser: Parser, purpose: str) -> None:
 
 def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the parameters that every estimator takes, with a progress bar on a terminal."""
-    return {
-        "random_state": arguments.seed,
-        "n_threads": arguments.threads,
-        "verbose": sys.stderr.isatty(),
-    }
+    seed = {"random_state": arguments.seed} if "seed" in arguments else {}
+    return {**seed, "n_threads": arguments.threads, "verbose": sys.stderr.isatty()}
 
 
 def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
@@ -74,6 +81,12 @@ def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def path_to_file(text: str) -> Path:
+    if text == "-":
+        raise argparse.ArgumentTypeError("give a file name, not -")
+    return Path(text)
 
 
 def path_ending(*suffixes: str, or_stream: bool = False) -> Callable[[str], Path]:

@@ -1,5 +1,6 @@
 """The work of ``fastclust cluster`` on a whole table."""
 
+import warnings
 from argparse import Namespace
 from typing import Any, NamedTuple
 
@@ -14,15 +15,21 @@ from ..io.style import Style
 from ..io.tables import read_table
 from . import rows
 from .arguments import fit_options
-from .figures import figure
+from .figures import draw_clusters, figure
 from .report import Report, count
+from .saving import save_model
 from .scaling import Scaling
+
+_MOST_TRIED = 15
+_LEAST_MEAN_SIZE = 3  # smaller clusters look tight whatever the data
+_ESTIMATORS = {"kmeans": "KMeans", "fcm": "FuzzyCMeans", "adaptive": "AdaptiveKohonen"}
 
 
 class Fit(NamedTuple):
     labels: np.ndarray
     centers: np.ndarray
     estimator: Any = None
+    choice: Any = None
 
 
 def cluster_table(arguments: Namespace, style: Style) -> Report:
@@ -32,37 +39,68 @@ def cluster_table(arguments: Namespace, style: Style) -> Report:
     used.require_values()
     rows.describe_input(table, used, report)
     scaling = (Scaling.standard if arguments.scale else Scaling.none)(used.values)
-    X = scaling.apply_in_place(used.values)
+    X = scaling.apply(used.values)
 
     fit = _fit(X, arguments)
-    centers, sizes = scaling.undo(fit.centers), rows.cluster_sizes(fit.labels, len(fit.centers))
+    memberships = fit.estimator.predict_proba(X) if arguments.memberships else None
+    labels, centers, more = rows.group_units(fit.estimator, fit.labels, fit.centers, X)
+    sizes = rows.cluster_sizes(labels, len(centers))
     scales = "scaled to one spread" if arguments.scale else "as they are"
     report.add(f"Found {count(int(sum(sizes[1:] > 0)), 'cluster')}, on the columns {scales}.")
-    rows.describe_clusters(sizes, centers, used.names, report)
+    if fit.choice:
+        most, scores = max(fit.choice.scores), fit.choice.scores
+        advice = "More may fit better; set the number" if fit.choice.at_edge else "Set another"
+        report.add(
+            f"That number has the best silhouette from 2 to {most}. {advice} with -k.",
+            scores=scores,
+        )
+    rows.describe_clusters(sizes, scaling.undo(centers), used.names, report)
 
-    rows.write_result(arguments.output, table, used, rows.cluster_columns(fit.labels, None), report)
+    columns = rows.cluster_columns(labels, memberships) | more
+    rows.write_result(arguments.output, table, used, columns, report)
     if arguments.save:
-        fastclust.save(scaling.before(fit.estimator, used.names), arguments.save)
-        report.wrote("model", arguments.save)
-    if arguments.plot:
-        with figure(arguments.plot, report) as (ax,):
-            if X.shape[1] > 2:
-                fastclust.plot.clusters(X, fit.labels, fit.centers, ax=ax)
-            else:
-                fastclust.plot.clusters(
-                    scaling.undo(X), fit.labels, centers, feature_names=used.names, ax=ax
-                )
+        save_model(scaling.before(fit.estimator, used.names), arguments.save, report)
+    if arguments.plot and arguments.method == "som":
+        with figure(arguments.plot, report, 2) as (left, right):
+            fastclust.plot.u_matrix(fit.estimator, ax=left)
+            fastclust.plot.hit_map(fit.estimator, ax=right)
+    elif arguments.plot:
+        with figure(arguments.plot, report, 2 if fit.choice else 1) as axes:
+            draw_clusters(X, labels, centers, scaling, used.names, axes[-1])
+            if fit.choice:
+                fastclust.plot.k_curve(fit.choice, ax=axes[0]).set_ylabel("simplified silhouette")
     return report
 
 
 def _fit(X: np.ndarray, arguments: Namespace) -> Fit:
     k, options = arguments.clusters, fit_options(arguments)
-    if k > len(X):
+    if k and k > len(X):
         raise ValueError(f"Cannot make {k} clusters of {count(len(X), 'row')}. Pass a smaller -k.")
-    if not arguments.save:
+    if arguments.method == "kmeans" and k and not arguments.save:
         # The same fit as KMeans, without the second that importing scikit-learn takes.
         result = fit_kmeans(as_rows(X, "euclidean"), k, **options)
         return Fit(result.labels, result.centers)
-    estimator = fastclust.KMeans(k, **options).fit(X)
-    estimator.set_params(verbose=0, n_threads=None)
+    if arguments.method != "som" and not k:
+        choice = _choose_k(X, getattr(fastclust, _ESTIMATORS[arguments.method])(**options))
+        return Fit(
+            choice.estimator.labels_, choice.estimator.cluster_centers_, choice.estimator, choice
+        )
+    if arguments.method == "som":
+        topology = "hexagonal" if arguments.hexagonal else "rectangular"
+        estimator = fastclust.SelfOrganizingMap(arguments.shape, topology=topology, **options).fit(
+            X
+        )
+        if k:
+            estimator.unit_groups_ = estimator.cluster_units(k)
+    else:
+        estimator = getattr(fastclust, _ESTIMATORS[arguments.method])(k, **options).fit(X)
     return Fit(estimator.labels_, estimator.cluster_centers_, estimator)
+
+
+def _choose_k(X: np.ndarray, estimator: Any) -> Any:
+    most = min(_MOST_TRIED, max(len(X) // _LEAST_MEAN_SIZE, 2))
+    if not (np.nanmax(X, axis=0) > np.nanmin(X, axis=0)).any():
+        raise ValueError("All rows are alike in the columns used. Name others with --columns.")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The best k")  # the summary says it in its own terms
+        return fastclust.choose_k(X, estimator, range(2, most + 1))

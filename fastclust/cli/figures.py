@@ -5,10 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import fastclust
+
 from ..io.output import atomic_output
 from .report import Report
+from .scaling import Scaling
 
-_PANEL_INCHES = (6.4, 5.0)
+_PANEL_INCHES = (7.0, 5.0)
 
 
 @contextmanager
@@ -22,3 +27,17 @@ def figure(path: Path, report: Report, n_panels: int = 1) -> Iterator[Any]:
     with atomic_output(path) as draft:
         page.savefig(draft, format=path.suffix[1:].lower(), bbox_inches="tight")
     report.wrote("plot", path)
+
+
+def draw_clusters(
+    X: np.ndarray,
+    labels: np.ndarray,
+    centers: np.ndarray,
+    scaling: Scaling,
+    names: list[str],
+    ax: Any,
+) -> None:
+    """Draw one or two columns in their own units, and project more as the model saw them."""
+    if X.shape[1] <= 2:
+        X, centers = scaling.undo(X), scaling.undo(centers)
+    fastclust.plot.clusters(X, labels, centers, feature_names=names, ax=ax)

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..io.output import check_outputs
 from .arguments import Commands, Parser, add_threads_option, path_ending
 from .report import Report
+from .saving import set_everywhere
 from .table_options import TABLE_SUFFIXES, add_reading_options, table_style
 
 _DESCRIPTION = """Apply a model from --save or fastclust.save to new data.
@@ -32,6 +33,9 @@ def add_parser(commands: Commands) -> Parser:
         metavar="OUT",
         help="the table to write, or - for standard output",
     )
+    parser.add_argument(
+        "--memberships", action="store_true", help="add each row's share in each cluster or class"
+    )
     add_threads_option(parser)
     add_reading_options(parser)
     return parser
@@ -42,6 +46,7 @@ def run(arguments: Namespace) -> Report:
 
     check_outputs([arguments.output], [arguments.model, arguments.input])
     model = load(arguments.model)
+    set_everywhere(model, n_threads=arguments.threads, verbose=0)
     style = table_style(arguments)
 
     from .predicting import predict_table

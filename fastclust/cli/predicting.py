@@ -7,25 +7,28 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
+from ..impute.online import OnlineImputer
 from ..io.columns import Measurements, listing, measurements
 from ..io.style import Style
 from ..io.tables import Table, read_table
 from . import rows
+from .filling import write_filled
 from .report import Report
 
 
 def predict_table(model: Any, arguments: Namespace, style: Style) -> Report:
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     last = steps[-1]
-    if not (hasattr(model, "n_features_in_") and hasattr(model, "predict")):
+    is_imputer = isinstance(model, OnlineImputer)
+    if not (hasattr(model, "n_features_in_") and (is_imputer or hasattr(model, "predict"))):
         raise ValueError(
-            f"{arguments.model} holds a {type(last).__name__} that cannot predict. "
-            "Give a fitted clusterer or classifier."
+            f"The {type(last).__name__} in {arguments.model} cannot predict. "
+            "Give a fitted clusterer, classifier or imputer."
         )
-    for step in steps:
-        if hasattr(step, "n_threads"):
-            step.n_threads = arguments.threads
+    if arguments.memberships and not hasattr(model, "predict_proba"):
+        raise ValueError(f"A {type(last).__name__} gives no memberships. Leave out --memberships.")
 
     report = Report(facts={"estimator": type(last).__name__})
     table = read_table(arguments.input, style)
@@ -33,24 +36,48 @@ def predict_table(model: Any, arguments: Namespace, style: Style) -> Report:
     rows.describe_input(table, used, report)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
+        if is_imputer:
+            filled = np.asarray(model.transform(used.values))
+            write_filled(arguments.output, table, used, filled, report)
+            return report
         labels = model.predict(used.values)
+        memberships = model.predict_proba(used.values) if arguments.memberships else None
 
     if is_classifier(last):
-        columns = {"class": labels}
-        classes, sizes = np.unique(labels, return_counts=True)
-        found = list(zip(classes.tolist(), sizes.tolist(), strict=True))
-        report.add(classes=[{"class": name, "size": size} for name, size in found])
-        report.add_table(["class", "size"], [[str(name), f"{size:,}"] for name, size in found])
+        columns = _class_columns(last.classes_, labels, memberships, report)
     else:
-        columns = rows.cluster_columns(labels, None)
-        centers = last.cluster_centers_
-        for step in reversed(steps[:-1]):
-            centers = step.inverse_transform(centers) if hasattr(step, "scale_") else centers
-        names = used.names if centers.shape[1] == len(used.names) else []
-        sizes = rows.cluster_sizes(labels, len(centers))
-        rows.describe_clusters(sizes, centers[:, : len(names)], names, report)
+        centers = _in_users_units(last.cluster_centers_, steps[:-1])
+        labels, centers, more = rows.group_units(last, labels, centers, used.values)
+        names = used.names[: centers.shape[1]]
+        rows.describe_clusters(rows.cluster_sizes(labels, len(centers)), centers, names, report)
+        columns = rows.cluster_columns(labels, memberships) | more
     rows.write_result(arguments.output, table, used, columns, report)
     return report
+
+
+def _class_columns(
+    classes: np.ndarray, labels: np.ndarray, memberships: np.ndarray | None, report: Report
+) -> dict[str, Any]:
+    found = list(
+        zip(*(part.tolist() for part in np.unique(labels, return_counts=True)), strict=True)
+    )
+    report.add(classes=[{"class": name, "size": size} for name, size in found])
+    report.add_table(["class", "size"], [[str(name), f"{size:,}"] for name, size in found])
+    columns: dict[str, Any] = {"class": labels.tolist() if labels.dtype == object else labels}
+    if memberships is not None:
+        for name, shares in zip(classes, memberships.T, strict=True):
+            columns[f"membership_{name}"] = shares.round(6)
+    return columns
+
+
+def _in_users_units(centers: np.ndarray, earlier_steps: list[Any]) -> np.ndarray:
+    """Return centres with no columns if a step has put other features in place of the user's."""
+    for step in reversed(earlier_steps):
+        if isinstance(step, StandardScaler):
+            centers = step.inverse_transform(centers)
+        elif not (step in (None, "passthrough") or isinstance(step, OnlineImputer)):
+            return centers[:, :0]
+    return centers
 
 
 def _model_columns(model: Any, table: Table, arguments: Namespace) -> Measurements:

@@ -67,12 +67,28 @@ def describe_clusters(
         report.add(f"No cluster for {count(unassigned, 'row')} with no values in these columns.")
 
 
-def cluster_columns(labels: np.ndarray, memberships: np.ndarray | None) -> dict[str, Any]:
+def group_units(
+    estimator: Any, labels: np.ndarray, centers: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+    """Return labels, centres and further columns, by group if a map's units are grouped."""
+    groups = getattr(estimator, "unit_groups_", None)
+    if groups is None:
+        return labels, centers, {}
+    grouped = np.where(labels < 0, -1, groups[labels])
+    means = np.full((groups.max() + 1, values.shape[1]), np.nan)
+    for column, out in zip(values.T, means.T, strict=True):
+        seen = ~np.isnan(column)
+        sums, counts = (np.bincount(grouped[seen], w, len(means)) for w in (column[seen], None))
+        np.divide(sums, counts, out=out, where=counts > 0)
+    return grouped, means, {"unit": cluster_columns(labels)["cluster"]}
+
+
+def cluster_columns(labels: np.ndarray, memberships: np.ndarray | None = None) -> dict[str, Any]:
     """Return the columns to add. They are empty for a row with no cluster."""
     columns: dict[str, Any] = {"cluster": pl.Series(labels).replace(-1, None)}
     if memberships is not None:
         for label, shares in enumerate(memberships.T):
-            columns[f"membership_{label}"] = np.where(labels < 0, np.nan, shares)
+            columns[f"membership_{label}"] = np.where(labels < 0, np.nan, shares.round(6))
     return columns
 
 

@@ -18,10 +18,10 @@ class Scaling(NamedTuple):
     def none(cls, values: np.ndarray) -> "Scaling":
         return cls(np.zeros_like(values[0]), np.ones_like(values[0]))
 
-    def apply_in_place(self, values: np.ndarray) -> np.ndarray:
-        values -= self.mean
-        values /= self.scale
-        return values
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        scaled = np.subtract(values, self.mean, order="C")  # the engine is fastest on whole rows
+        scaled /= self.scale
+        return scaled
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         return values * self.scale + self.mean
@@ -39,7 +39,7 @@ class Scaling(NamedTuple):
 
 def _mean_and_scale(column: np.ndarray) -> tuple[float, float]:
     seen = column[~np.isnan(column)].astype(np.float64, copy=False)
-    low, high = seen.min(), seen.max()
+    low, high = (seen.min(), seen.max()) if len(seen) else (0.0, 0.0)
     if low == high:
         return low, 1.0
     unit = max(-low, high)  # keeps the squares from overflowing or vanishing

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import signal
 from pathlib import Path
 
 from .._extras import require
@@ -89,6 +90,8 @@ def add_reading_options(parser: Parser, *, choose_columns: bool = True) -> None:
 def table_style(arguments: argparse.Namespace) -> Style:
     """Return the style that the options describe, once it is clear that tables can be read."""
     require("polars", "tables", "Reading a table")
+    # Polars installs a handler under which Ctrl-C cannot end a wait for input.
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
     decimal = arguments.decimal or ("," if arguments.thousands == "." else None)
     if decimal and decimal == arguments.thousands:
         raise ValueError("--decimal and --thousands name the same mark. Change one of them.")

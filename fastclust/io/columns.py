@@ -23,6 +23,16 @@ _SERIAL_NAME = r"(.*_)?(no|nr|num|number|code)|.*id"
 _EARLIER_RESULT = r"membership_[0-9_]+"
 _SHORTEST_COUNTER = 5
 _NAMES_SHOWN = 12
+_ROWS_WORTH_THREADS = 20_000
+
+
+class NoMeasurementsError(ValueError):
+    def __init__(self, left_out: dict[str, str]) -> None:
+        found = listing([f"{name} ({reason})" for name, reason in left_out.items()])
+        super().__init__(
+            f"No column holds measurements{found and ': found '}{found}. "
+            "Name the ones to use with --columns, or check --separator."
+        )
 
 
 @dataclass
@@ -48,17 +58,14 @@ def measurements(
     wanted = find_columns(table, columns) if columns else range(len(table.names))
     positions = [position for position in wanted if position not in excluded]
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        results = pool.map(lambda position: _read_column(table, position, bool(columns)), positions)
+        each = pool.map if len(table) >= _ROWS_WORTH_THREADS else map
+        results = each(lambda position: _read_column(table, position, bool(columns)), positions)
         read = dict(zip(positions, results, strict=True))
     read |= dict.fromkeys(excluded, "excluded")
     used = {p: values for p, values in read.items() if not isinstance(values, str)}
     left_out = {table.names[p]: why for p, why in read.items() if isinstance(why, str)}
     if not used:
-        found = [f"{name} ({reason})" for name, reason in left_out.items()]
-        raise ValueError(
-            f"No column holds measurements: found {listing(found) or 'none'}. "
-            "Name the ones to use with --columns, or check --separator."
-        )
+        raise NoMeasurementsError(left_out)
     values = np.stack(list(used.values())).T
     return Measurements(list(used), [table.names[p] for p in used], values, left_out)
 
@@ -140,7 +147,7 @@ def _read_column(table: Table, position: int, required: bool) -> np.ndarray | st
 def _may_be_european(table: Table) -> bool:
     """Semicolons come from locales that write a decimal comma and group thousands with a dot."""
     layout, style = table.layout, table.style
-    is_open = not (style.decimal or style.thousands)
+    is_open = not (style.decimal or style.thousands or table.rows_above)
     return is_open and layout is not None and layout.separator == ";" and layout.width > 1
 
 

@@ -15,29 +15,42 @@ HEAD_LINES = 200
 _BATCH_CELLS = 1_000_000
 
 
+class OpenQuoteError(ValueError):
+    """The text ends inside a quoted cell."""
+
+
 def read_cells(content: bytes, style: Style) -> tuple[pl.DataFrame, Layout]:
     """Return the rows below the header, in columns named by position. Raises ValueError."""
     if codecs.lookup(style.encoding).name != "utf-8":
         content = content.decode(style.encoding).encode()
+    layout = find_layout(head_lines(content, style), style)
+    return _without_empty_end(split_cells(content, layout)), layout
+
+
+def head_lines(content: bytes, style: Style) -> list[str]:
     head = list(islice(_lines(content), HEAD_LINES + (style.skip or 0)))
     if "".join(head).count("\0") > len(head):
         raise ValueError(
             "it is not text in this encoding. Pass another, such as --encoding utf-16."
         )
-    layout = find_layout(head, style)
+    return head
+
+
+def split_cells(content: bytes, layout: Layout, lines_before: int = 0) -> pl.DataFrame:
+    """Split UTF-8 text, which follows `lines_before` lines of a stream."""
     check_table_width(layout.width)
-    cells = _split_quickly(content, head, layout)
-    if cells is None:
-        lines = islice(_lines(content), layout.lines_above_data, None)
-        rows = records(
-            _until_quotes_close(lines, layout), layout.separator, layout.lines_above_data
-        )
-        batches = iter(lambda: list(islice(rows, _BATCH_CELLS // layout.width + 1)), [])
-        cells = pl.concat([to_frame([], layout), *(to_frame(batch, layout) for batch in batches)])
-    return _without_empty_end(cells), layout
+    if (cells := _split_quickly(content, layout)) is not None:
+        return cells
+    above = lines_before + layout.lines_above_data
+    lines = islice(_lines(content), layout.lines_above_data, None)
+    rows = records(_until_quotes_close(lines, layout.separator, above), layout.separator, above)
+    frames = [_to_frame([], layout)]
+    while batch := list(islice(rows, _BATCH_CELLS // layout.width + 1)):
+        frames.append(_to_frame(batch, layout))
+    return pl.concat(frames)
 
 
-def to_frame(rows: list[Record], layout: Layout) -> pl.DataFrame:
+def _to_frame(rows: list[Record], layout: Layout) -> pl.DataFrame:
     """Check that each row fills the columns. A note on a line of its own is a row of one cell."""
     width = layout.width
     for lines_above, cells in rows:
@@ -61,22 +74,22 @@ def _lines(content: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
 
 
-def _until_quotes_close(lines: Iterable[str], layout: Layout) -> Iterator[str]:
+def _until_quotes_close(lines: Iterable[str], separator: str, above: int) -> Iterator[str]:
     """Pass on the lines, and refuse a quote that would swallow the rest of the file."""
     opened = None
-    for number, line in enumerate(lines, layout.lines_above_data + 1):
+    for number, line in enumerate(lines, above + 1):
         if '"' in line:
             probe = ['"' + line if opened else line, "end"]
-            opened = (
-                (opened or number) if len(list(records(probe, layout.separator))) == 1 else None
-            )
+            swallows_next = len(list(records(probe, separator))) == 1
+            opened = (opened or number) if swallows_next else None
         yield line
     if opened:
-        raise ValueError(f'the quote (") on line {opened} is never closed. Close or remove it.')
+        raise OpenQuoteError(f'the quote (") on line {opened} is never closed. Close or remove it.')
 
 
-def _split_quickly(content: bytes, head: list[str], layout: Layout) -> pl.DataFrame | None:
+def _split_quickly(content: bytes, layout: Layout) -> pl.DataFrame | None:
     """Split a regular file on all cores. Return None if any row needs a closer look."""
+    head = list(islice(_lines(content), layout.lines_above_data + 1))
     if layout.separator == " " or any(line.endswith("\r") for line in head):
         return None
     try:

@@ -48,6 +48,18 @@ def read_image(path: Path) -> Pixels:
     return drop_nan(geotiff.read_geotiff(path) if pixels is None else pixels)
 
 
+def read_indices(path: Path) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the indices and the RGB colours of a readable file, if it has a palette."""
+    try:
+        with _open(path) as image:
+            if image.mode != "P":
+                return None
+            indices = np.asarray(_upright(image))
+            return indices, np.resize(np.array(image.getpalette(), np.uint8), (256, 3))
+    except UnidentifiedImageError:
+        return None
+
+
 def write_labels(
     path: Path, labels: np.ndarray, palette: np.ndarray, like: Path | None = None
 ) -> None:

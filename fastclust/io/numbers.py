@@ -41,7 +41,10 @@ def parse(cells: pl.Series, style: Style) -> Parsed:
 def is_text(cells: pl.Series, style: Style) -> bool:
     """Tell a column of names or dates from one of numbers, however badly those are written."""
     sample = cells.drop_nulls()
-    sample = sample.gather_every(len(sample) // _SAMPLE_SIZE + 1).str.strip_chars()
+    sample = sample.gather_every(len(sample) // _SAMPLE_SIZE + 1)
+    if 2 * sample.cast(pl.Float64, strict=False).null_count() <= len(sample):
+        return False
+    sample = sample.str.strip_chars()
     sample = sample.filter(~sample.str.to_lowercase().is_in(style.gap_words))
     numeric = (
         sample.str.contains(LOOKS_NUMERIC) | sample.cast(pl.Float64, strict=False).is_not_null()

@@ -19,6 +19,7 @@ from .layout import Layout
 from .output import STANDARD_STREAM, atomic_output
 from .style import Style
 
+BINARY_SIGNATURES = _PARQUET, _NPY = b"PAR1\x15", b"\x93NUMPY"
 _OTHER_FORMATS = {
     (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "it is a workbook or an archive. Save the table as CSV.",
     (
@@ -70,9 +71,9 @@ def read_table(path: Path, style: Style) -> Table:
     """Read a file or, for "-", standard input. The content decides the format."""
     content = sys.stdin.buffer.read() if path == STANDARD_STREAM else read_bytes(path)
     with reading(path, style):
-        if content.startswith(b"PAR1\x15"):
+        if content.startswith(_PARQUET):
             table = _from_parquet(content, style)
-        elif content.startswith(b"\x93NUMPY"):
+        elif content.startswith(_NPY):
             table = _from_npy(content, style)
         else:
             for signatures, advice in _OTHER_FORMATS.items():

@@ -3,7 +3,18 @@
 Only drawing needs matplotlib, so that listing or importing all of fastclust works without it.
 """
 
+from .charts import k_curve, quality_price
 from .images import overlay
+from .maps import component_plane, component_planes, hit_map, u_matrix
 from .scatter import clusters
 
-__all__ = ["clusters", "overlay"]
+__all__ = [
+    "clusters",
+    "component_plane",
+    "component_planes",
+    "hit_map",
+    "k_curve",
+    "overlay",
+    "quality_price",
+    "u_matrix",
+]

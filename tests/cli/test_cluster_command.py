@@ -143,3 +143,47 @@ def test_penguins(shell, public_data):
     assert (facts["passed_through"]["year"], facts["unassigned"]) == ("date", 2)
     result = pd.read_csv("out.csv").dropna(subset="cluster")
     assert adjusted_rand_score(result["species"], result["cluster"]) > 0.78
+
+
+@pytest.mark.parametrize("method", ["fcm", "som", "som --hexagonal --shape 4x5", "adaptive"])
+def test_each_method_finds_the_groups_and_predicts_them_again(shell, method):
+    facts = shell.json(f"cluster in.csv -k 3 -o out.csv --save model.fcl --method {method}")
+    assert adjusted_rand_score(TRUTH, clusters()) > 0.9
+    masses = sorted(found["center"]["mass_g"] for found in facts["clusters"])
+    assert masses == pytest.approx(FRAME["mass_g"].groupby(TRUTH).mean().tolist(), rel=0.02)
+    shell.text("predict model.fcl in.csv -o again.csv")
+    assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
+
+
+def test_a_map_without_k_gives_units(shell):
+    facts = shell.json("cluster in.csv -o out.csv --method som --shape 2x3 --plot map.svg")
+    assert [found["size"] for found in facts["clusters"]] == np.bincount(
+        clusters(), minlength=6
+    ).tolist()
+    assert (len(facts["clusters"]), facts["added"]) == (6, ["cluster"])
+    assert "U-matrix" in Path("map.svg").read_text()
+
+
+def test_memberships(shell):
+    shell.text("cluster in.csv -k 3 -o out.csv --method fcm --memberships --save model.fcl")
+    shares = pd.read_csv("out.csv").filter(like="membership_").to_numpy()
+    assert shares.sum(axis=1) == pytest.approx(1, abs=1e-5)
+    assert list(shares.argmax(axis=1)) == list(clusters())
+    shell.text("predict model.fcl in.csv -o again.csv --memberships")
+    assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
+    assert "needs --method fcm" in shell.error("cluster in.csv -k 3 -o b.csv --memberships")
+
+
+def test_a_classifier_predicts_its_classes(shell):
+    names = np.array(["low", "mid", "high"])[TRUTH]
+    fastclust.save(fastclust.LVQ(random_state=0).fit(FRAME[USED[:2]].astype(float), names), "m.fcl")
+    shell.text("predict m.fcl in.csv -o out.csv")
+    assert list(pd.read_csv("out.csv")["class"]) == list(names)
+
+
+@pytest.mark.parametrize("method", ["kmeans", "fcm"])
+def test_k_is_chosen_when_not_given(shell, method):
+    facts = shell.json(f"cluster in.csv -o out.csv --method {method} --exclude mass_g --plot k.svg")
+    assert max(facts["scores"], key=facts["scores"].get) == "3"
+    assert adjusted_rand_score(TRUTH, clusters()) == 1
+    assert "Best: k = 3" in Path("k.svg").read_text()

@@ -23,7 +23,9 @@ def test_kmeans_on_an_image_skips_scikit_learn(shell):
     assert "sklearn" not in modules_after("segment in.png -k 2 -o out.png")
 
 
-@pytest.mark.parametrize("command", ["", "segment", "cluster", "predict", "demo", "info"])
+@pytest.mark.parametrize(
+    "command", ["", "segment", "cluster", "predict", "impute", "appraise", "demo", "info"]
+)
 def test_help_has_examples(shell, command):
     assert f"examples:\n  fastclust {command}" in shell.text(f"{command} --help")
 

@@ -1,7 +1,7 @@
 """Write a small saved model of each estimator, with the answers that it must always give.
 
 Run `python tests/model_files/make.py`. It adds the files that the current format version lacks.
-Files of a released version are a promise to users: never delete or rewrite them.
+To renew a file of an unreleased version, delete it first. Released ones must never change.
 """
 
 from pathlib import Path
@@ -15,11 +15,35 @@ from fastclust.io.models import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 CLASSES = np.arange(60) % 3
-ROWS = 4 * np.eye(3)[CLASSES] + np.sin(np.arange(180) ** 1.5).reshape(60, 3)
+ROWS = 2 + 4 * np.eye(3)[CLASSES] + np.sin(np.arange(180) ** 1.5).reshape(60, 3)
 NEW_ROWS = ROWS[:12] + 0.25
 
+GAPPY_ROWS = np.where(np.arange(180).reshape(60, 3) % 11 == 0, np.nan, ROWS)
+GROUPS = {"all": {"features": {0: 2, 1: {"kind": "cost"}}}}
+
+
+def on_rows(name, *arguments, **options):
+    return lambda: getattr(fastclust, name)(*arguments, **options).fit(ROWS, CLASSES)
+
+
+def half_way(name, *arguments, **options):
+    """A stream that stops in the middle of its schedule."""
+    return lambda: getattr(fastclust, name)(*arguments, **options).partial_fit(ROWS, CLASSES)
+
+
 RECIPES = {
-    "KMeans": lambda: fastclust.KMeans(3, random_state=0).fit(ROWS),
+    "AdaptiveKohonen": lambda: fastclust.AdaptiveKohonen(3).partial_fit(GAPPY_ROWS),
+    "CompetitiveLayer": half_way("CompetitiveLayer", 3, random_state=0),
+    "FuzzyCMeans": on_rows("FuzzyCMeans", 3, norm="gustafson-kessel", noise=True, random_state=0),
+    "LVQ": on_rows("LVQ", 2, rule="gmlvq", random_state=0),
+    "MiniBatchKMeans": half_way("MiniBatchKMeans", 3, random_state=0),
+    "OnlineImputer": lambda: fastclust.OnlineImputer().partial_fit(GAPPY_ROWS),
+    "Perceptron": on_rows("Perceptron"),
+    "QualityIndex": on_rows("QualityIndex", GROUPS, price=2),
+    "SelfOrganizingMap": half_way(
+        "SelfOrganizingMap", (3, 4), topology="hexagonal", random_state=0
+    ),
+    "KMeans": on_rows("KMeans", 3, random_state=0),
     "Pipeline": lambda: make_pipeline(StandardScaler(), fastclust.KMeans(3, random_state=0)).fit(
         ROWS
     ),
@@ -29,12 +53,13 @@ RECIPES = {
 def answers(model):
     """What a model says of new rows and, if it learns online, what it says after more of them."""
     found = {}
+    new_rows = GAPPY_ROWS[:12] if type(model).__name__ == "OnlineImputer" else NEW_ROWS
     for stage in ("before", "after") if hasattr(model, "partial_fit") else ("before",):
         if stage == "after":
             model.partial_fit(NEW_ROWS, CLASSES[:12])
         for method in ("predict", "predict_proba", "transform"):
             if hasattr(model, method):
-                found[f"{method} {stage}"] = getattr(model, method)(NEW_ROWS)
+                found[f"{method} {stage}"] = getattr(model, method)(new_rows)
     return found
 
 

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
+import fastclust
 from fastclust import plot
 
 LABELS = np.arange(30) % 3
@@ -60,3 +61,42 @@ def test_overlay_tints_all_but_label_0(ax):
 def test_bad_input_says_what_to_change(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+@pytest.mark.parametrize(("topology", "n_corners"), [("rectangular", 4), ("hexagonal", 6)])
+def test_maps_show_each_units_value_in_its_place(topology, n_corners):
+    frame = pd.DataFrame(POINTS, columns=["a", "b"])
+    som = fastclust.SelfOrganizingMap((3, 5), topology=topology).fit(frame)
+    axes = Figure().subplots(1, 5)
+    plot.u_matrix(som, ax=axes[0])
+    plot.hit_map(som, ax=axes[1])
+    plot.hit_map(som, frame[:4], ax=axes[2])
+    plot.component_planes(som, ["b", 0], ax=axes[3:])
+    expected = [som.u_matrix(), som.hits_, som.hit_counts(frame[:4]), *som.cluster_centers_.T[::-1]]
+    for ax, values in zip(axes, expected, strict=True):
+        assert_array_equal(ax.collections[0].get_array(), values.ravel())
+    assert [ax.get_title() for ax in axes[3:]] == ["b", "a"]
+
+    cells = np.array([path.vertices[:-1] for path in axes[0].collections[0].get_paths()])
+    assert cells.shape == (15, n_corners, 2)
+    assert_allclose(cells.mean(axis=1), som.unit_positions_, atol=1e-9)
+    shared_corners = np.isclose(cells[0][:, None], cells[5]).all(axis=-1).sum()
+    assert shared_corners == 2
+
+
+def test_quality_price_sorts_objects_by_grade_and_draws_the_boundary(ax):
+    scores = np.random.default_rng(0).uniform(0.2, 1, (20, 2))
+    result = fastclust.three_stage(scores)
+    plot.quality_price(result, names=list("abcdefghijklmnopqrst"), ax=ax)
+    for grade, markers in enumerate(ax.collections[:3], 1):
+        assert_array_equal(markers.get_offsets(), scores[result.lvq == grade])
+    ends = [ax.lines[0].get_xy1(), ax.lines[0].get_xy2()]
+    assert_allclose(result.models["perceptron"].decision_function(ends), 0, atol=1e-9)
+    assert {tag.get_text(): tag.xy for tag in ax.texts}["c"] == tuple(scores[2])
+
+
+def test_k_curve_rings_the_choice(ax):
+    choice = fastclust.choose_k(POINTS, k_range=range(2, 6))
+    curve, ring = plot.k_curve(choice, ax=ax).lines
+    assert dict(curve.get_xydata()) == choice.scores
+    assert ring.get_xydata().tolist() == [[3, choice.scores[3]]]

@@ -1,0 +1,74 @@
+"""The results of `choose_k` and `three_stage`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .canvas import Axes, axes_or_new, literal
+
+MAX_NAMED = 40
+
+_GRADES = {
+    1: ("promising", "#59a14f", "^"),
+    2: ("intermediate", "#4e79a7", "o"),
+    3: ("unsatisfactory", "#e15759", "v"),
+}
+
+
+def k_curve(choice: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the score of each number of clusters that `choose_k` tried, and ring the one chosen."""
+    ax = axes_or_new(ax)
+    ax.plot(list(choice.scores), list(choice.scores.values()), marker="o", color="#4e79a7")
+    ring: dict[str, Any] = {"markersize": 15, "markerfacecolor": "none", "markeredgewidth": 2}
+    ax.plot(choice.k, choice.scores[choice.k], marker="o", color="#e15759", **ring)
+    ax.locator_params(axis="x", integer=True, nbins=15, min_n_ticks=1)
+    ax.margins(0.06)
+    ax.set(xlabel="number of clusters", ylabel="score", title=f"Best: k = {choice.k}")
+    return ax
+
+
+def quality_price(
+    appraisal: Any, *, names: Sequence[object] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the objects of `three_stage` by quality and inverse price. The best lie top right.
+
+    The marker shows LVQ's grade, a ring that the stages disagree, and the dashed line the
+    perceptron's boundary. Up to 40 objects are tagged with their `names`, by default 1, 2, ...
+    """
+    x, y = appraisal.quality, appraisal.inverse_price
+    if names is not None and len(names) != len(x):
+        raise ValueError(f"Give one name for each of the {len(x)} objects, not {len(names)}.")
+    ax = axes_or_new(ax)
+    size = float(np.clip(8000 / len(x), 3, 50))
+    for grade, (title, colour, marker) in _GRADES.items():
+        shown = appraisal.lvq == grade
+        ax.scatter(x[shown], y[shown], s=size, c=colour, marker=marker, linewidths=0, label=title)
+    if (ringed := appraisal.disagreement).any():
+        ring: dict[str, Any] = {
+            "facecolors": "none",
+            "edgecolors": "black",
+            "linewidths": size / 70,
+        }
+        ax.scatter(x[ringed], y[ringed], s=3.5 * size, label="stages disagree", **ring)
+    if len(x) <= MAX_NAMED:
+        # Tags go above and below in turn, so that neighbours' do not collide.
+        for turn, index in enumerate(np.argsort(x)):
+            name = literal(index + 1 if names is None else names[index])
+            shift = (0, -15 if turn % 2 else 9)
+            ax.annotate(
+                name, (x[index], y[index]), shift, textcoords="offset points", size=7, ha="center"
+            )
+    ax.margins(0.08)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), xlabel="quality", ylabel="inverse price")
+
+    perceptron = appraisal.models["perceptron"]
+    normal, offset = np.ravel(perceptron.coef_), np.ravel(perceptron.intercept_)[0]
+    if normal.any():
+        start = -offset * normal / (normal @ normal)
+        end = start + np.array([-normal[1], normal[0]])
+        ax.axline(tuple(start), tuple(end), color="grey", linestyle="--", label="perceptron")
+    ax.legend(
+        loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=(50 / size) ** 0.5
+    )
+    return ax
