@@ -1,5 +1,6 @@
 """K-means on the colours of an image. It does not import scikit-learn, so commands start fast."""
 
+import warnings
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ def cluster_colours(pixels: Pixels, n_classes: int, **options: Any) -> Segmentat
     rows = pixels.values.reshape(-1, pixels.values.shape[-1])
     if pixels.mask is not None:
         rows = rows.compress(pixels.mask.ravel(), axis=0)
-    _check_n_classes(n_classes, len(rows))
+    check_n_classes(n_classes, pixels)
     options = {"random_state": 0, **options}
     fit = fit_kmeans(as_rows(rows, options.pop("metric", "euclidean")), n_classes, **options)
 
@@ -43,7 +44,20 @@ def cluster_colours(pixels: Pixels, n_classes: int, **options: Any) -> Segmentat
     return Segmentation(labels, fit.centers[order])
 
 
-def _check_n_classes(n_classes: int, n_pixels: int) -> None:
+def warn_of_few_classes(n_found: int, n_classes: Any) -> None:
+    if n_found < n_classes:
+        from sklearn.exceptions import ConvergenceWarning
+
+        warnings.warn(
+            f"The image has too few distinct colours ({n_found}) for {n_classes} classes. "
+            "Ask for fewer classes.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def check_n_classes(n_classes: int, pixels: Pixels) -> None:
+    n_pixels = pixels.values[..., 0].size if pixels.mask is None else np.count_nonzero(pixels.mask)
     if isinstance(n_classes, bool) or not isinstance(n_classes, Integral):
         raise TypeError(f"n_classes must be a whole number, but got {n_classes!r}.")
     if n_classes < 1:

@@ -1,64 +1,517 @@
-"""Segmentation of an image in one call."""
+"""Features, a classifier and relaxation, joined and run in tiles."""
 
-import warnings
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from .colours import cluster_colours
-from .pixels import ChannelAxis, as_pixels
+from .._core.checks import as_generator, check_integer
+from .._core.nearest import nearest
+from .._core.progress import steps
+from .._core.threads import resolve_threads
+from ..classify.base import decide
+from ..classify.fusion import FusionClassifier, base_classifier, fit_with_groups
+from ..classify.prototypes import PrototypeClassifier
+from . import discovery, options, relaxation, training
+from .bands import principal_axes, project, sample_positions, values_at
+from .colours import check_n_classes, dark_to_light, warn_of_few_classes
+from .features import Pyramid, choose_stand_ins, count_features, reach_of
+from .pixels import ChannelAxis, Pixels, as_pixels
+from .specks import absorb_specks
+from .tiles import Box, Tile, side_for, split, widen, within
+
+_STAND_IN_TOLERANCE = 0.5  # in deviations of the image's colours
+_SMALL_IMAGE = 1 << 16
+_TILE_VALUES = 12 << 20
+_CHUNK_VALUES = 1 << 19
+_BAND_SAMPLE = 4096
+_FEW_PROTOTYPES = 384  # enough for colour alone, or for classes that clustering found
+_CLASSIFIER_OF = {
+    "auto": "parzen",
+    "fcm": "fuzzy",
+    **dict.fromkeys(relaxation.PUBLISHED_RULES, "bayes"),
+}
 
 
-def segment(
-    image: ArrayLike | Image.Image,
-    n_classes: int,
-    *,
-    mask: ArrayLike | None = None,
-    channel_axis: ChannelAxis = "auto",
-    **options: Any,
-) -> np.ndarray:
-    """Split an image into classes of similar colour, by k-means.
+class ImageSegmenter(BaseEstimator):
+    """Labels every pixel of an image or volume by its colour and the texture around it.
+
+    With `labels`, `fit` learns those classes. Without, it finds classes by fuzzy c-means on a
+    sample of smoothed colours and trains the classifier on them. Classes count from 1, and 0 is
+    unlabelled or no data. A pixel has no data where `mask` is False, where any channel is NaN or
+    masked, and where a Pillow image is transparent.
 
     Parameters
     ----------
-    image : array-like or PIL.Image.Image
-        An image or a volume with any number of channels. A pixel has no data if any of its
-        channels is NaN or masked, or if it is fully transparent in a Pillow image.
-    n_classes : int
-        The number of classes. An image with fewer distinct colours gets one class for each,
-        with a ``ConvergenceWarning``.
-    mask : array-like of bool, optional
-        One value per pixel: True to segment it, False to leave it out.
+    n_classes : int or "auto", default="auto"
+        How many classes to find when there are no labels. "auto" picks 2 to 8 by a validity index.
+    method : str, default="auto"
+        "auto" is "parzen", the most accurate. One classifier: "parzen", "bayes", "lloyd", "lvq",
+        "fcm" (fuzzy membership) or "som". All six, fused: "sugeno", "topsis" (the fuzzy
+        multi-criteria decision), "mean", "product" or "vote". "bayes" with a published relaxation:
+        "probabilistic" or "cognitive_map". Plain clustering, which takes no labels: "kmeans" and
+        "multilevel" (fuzzy c-means on blocks). Without labels "fcm" and "som" are plain
+        clustering too.
+    features : "auto", "colour", "texture" or sequence of int, default="auto"
+        "colour" is the pixel alone. "texture" adds the local mean, deviation and roughness at
+        scales of 2, 8 and 32 pixels (2 and 8 in volumes). A sequence names the scales, each a
+        power of two from 2 to 256. "auto" takes as few of those of "texture" as tell the classes
+        apart, and is "colour" for plain clustering.
+    relaxation : {"auto", "guided", "probabilistic", "cognitive_map", "none"}, default="auto"
+        How neighbours revise each other; see `relax`. "guided" smooths, but not across the
+        image's edges. "auto" is "guided", or "none" for plain clustering, or the rule that
+        `method` names.
+    min_size : int, default=0
+        A region of fewer pixels joins its largest neighbour.
+    n_components : int or "auto", default="auto"
+        Reduce the bands to this many principal components. "auto" keeps up to 8.
+    stride : int or "auto", default="auto"
+        Classify every `stride`-th pixel along each axis, and each pixel whose colour is unlike
+        those around it; the rest copy the most similar one. 1 classifies all. "auto" is 1 for
+        colour alone or up to 65,536 pixels, else 3.
+    tile_size : int or "auto", default="auto"
+        The side of the tiles, in pixels. It sets the memory in use, and not the result.
     channel_axis : int, None or "auto", default="auto"
         The axis of an array that holds the channels, or None for a grey image or volume.
-        "auto" takes two axes as grey. With more it takes the last axis, or the first when only
-        that is at most 4 long, and refuses a shape that looks like a stack of slices.
-    **options
-        Passed to `KMeans`. ``random_state`` is 0 unless given.
+    random_state : int, Generator or RandomState, default=0
+    n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
 
-    Returns
-    -------
-    labels : ndarray
-        The image's shape without its channel axis, in the smallest unsigned dtype that holds
-        `n_classes`. Classes count from 1, dark to light, and 0 is no data.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes_,)
+        The numbers in `labels`, or 1, 2, ... from dark to light.
+    n_classes_, n_channels_ : int
+    colours_ : array of shape (n_classes_, n_channels_)
+        Each class's mean over its training pixels, of which there are about 16,384 at most.
+    classifier_ : estimator
+    scales_ : tuple of int
+    relaxation_ : str
+    stride_ : int
 
     Examples
     --------
-    >>> from fastclust import segment
-    >>> segment([[250, 240, 10], [245, float("nan"), 0]], 2)
-    array([[2, 2, 1],
-           [2, 0, 1]], dtype=uint8)
+    >>> import numpy as np
+    >>> from fastclust import ImageSegmenter
+    >>> image = np.array([[10, 12, 200, 205], [11, 9, 198, 203]])
+    >>> ImageSegmenter().fit(image, [[7, 0, 0, 0], [0, 0, 0, 3]]).predict(image)
+    array([[7, 7, 3, 3],
+           [7, 7, 3, 3]], dtype=uint8)
     """
-    labels, colours = cluster_colours(as_pixels(image, mask, channel_axis), n_classes, **options)
-    if len(colours) < n_classes:
-        from sklearn.exceptions import ConvergenceWarning
 
-        warnings.warn(
-            f"The image has too few distinct colours ({len(colours)}) for {n_classes} classes. "
-            "Ask for fewer classes.",
-            ConvergenceWarning,
-            stacklevel=2,
+    def __init__(
+        self,
+        n_classes: int | str = "auto",
+        *,
+        method: str = "auto",
+        features: str | Sequence[int] = "auto",
+        relaxation: str | None = "auto",
+        min_size: int = 0,
+        n_components: int | str = "auto",
+        stride: int | str = "auto",
+        tile_size: int | str = "auto",
+        channel_axis: ChannelAxis = "auto",
+        random_state: Any = 0,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_classes = n_classes
+        self.method = method
+        self.features = features
+        self.relaxation = relaxation
+        self.min_size = min_size
+        self.n_components = n_components
+        self.stride = stride
+        self.tile_size = tile_size
+        self.channel_axis = channel_axis
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, image: Any, labels: Any = None, *, mask: ArrayLike | None = None) -> Self:
+        """Learn the classes.
+
+        `labels` has one number per pixel: its class, or 0. A few strokes in each class are enough.
+        """
+        return self._fit(self._read(image, mask), labels)
+
+    def fit_predict(
+        self, image: Any, labels: Any = None, *, mask: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Fit, and return the image's labels."""
+        pixels = self._read(image, mask)
+        return self._fit(pixels, labels)._label(pixels, None, False)[0]
+
+    def predict(
+        self,
+        image: Any,
+        *,
+        mask: ArrayLike | None = None,
+        region: Box | None = None,
+        return_confidence: bool = False,
+    ) -> Any:
+        """Label an image with the channels and the units of the one in `fit`.
+
+        Parameters
+        ----------
+        image : array-like or PIL.Image.Image
+        mask : array-like of bool, optional
+        region : tuple of slices, optional
+            Label only this part, with the rest as its surroundings; see `tiles`.
+        return_confidence : bool, default=False
+
+        Returns
+        -------
+        labels : ndarray
+            In the smallest unsigned dtype that holds `classes_`.
+        confidence : float32 ndarray
+            If asked for: the label's probability, and 0 without data. Where `min_size` changed
+            the label, it is an upper bound.
+        """
+        labels, confidence = self._label(self._read_fitted(image, mask), region, return_confidence)
+        return (labels, confidence) if return_confidence else labels
+
+    def predict_proba(self, image: Any, *, mask: ArrayLike | None = None) -> np.ndarray:
+        """Return the relaxed probability of each of `classes_`, classes last; 0 without data."""
+        pixels = self._read_fitted(image, mask)
+        out = np.zeros((*pixels.values.shape[:-1], self.n_classes_), np.float32)
+        for core, supports in self._each_tile(pixels, None):
+            relaxation.normalise(supports, np.moveaxis(out[core], -1, 0))
+        if pixels.mask is not None:
+            out[~pixels.mask] = 0
+        return out
+
+    def tiles(self, shape: tuple[int, ...]) -> list[Tile]:
+        """Return tiles for an image of this shape (without channels) that is read in parts.
+
+        ``predict(image[tile.window], region=tile.inner)`` gives the labels of ``tile.core``, the
+        same as on the whole image, except that `min_size` sees only the core.
+        """
+        check_is_fitted(self, "classifier_")
+        return self._split(shape, self._margin + self._reach, self.n_classes_)
+
+    def _read(self, image: Any, mask: ArrayLike | None) -> Pixels:
+        pixels = as_pixels(image, mask, self.channel_axis)
+        if pixels.values.ndim > 4:
+            raise ValueError(
+                f"An image has 2 axes and a volume 3, besides the channels, but this has "
+                f"{pixels.values.ndim - 1}. Segment its volumes one by one."
+            )
+        return pixels
+
+    def _read_fitted(self, image: Any, mask: ArrayLike | None) -> Pixels:
+        check_is_fitted(self, "classifier_")
+        axis, sides = self.channel_axis, getattr(image, "shape", ())
+        if axis == "auto" and len(sides) == self._n_axes + 1:
+            # The known number of channels spares a guess, which a narrow window could mislead.
+            axis = next((end for end in (-1, 0) if sides[end] == self.n_channels_), axis)
+        pixels = as_pixels(image, mask, axis)
+        *shape, n_channels = pixels.values.shape
+        if (len(shape), n_channels) != (self._n_axes, self.n_channels_):
+            raise ValueError(
+                f"The segmenter was fitted on {self._n_axes} axes and {self.n_channels_} "
+                f"channel(s), but this image has {len(shape)} and {n_channels}."
+            )
+        depth = _bit_depth(pixels.values)
+        if depth and self._bit_depth and depth != self._bit_depth:
+            raise ValueError(
+                f"The segmenter was fitted on {self._bit_depth}-bit values, but this image has "
+                f"{depth}-bit ones. Bring it to the same units, as floats."
+            )
+        return pixels
+
+    def _fit(self, pixels: Pixels, labels: Any) -> Self:
+        self.__dict__.pop("classifier_", None)
+        shape, self.n_channels_ = pixels.values.shape[:-1], pixels.values.shape[-1]
+        self._n_axes, self._bit_depth = len(shape), _bit_depth(pixels.values)
+        self._passes = relaxation.default_passes(shape)
+        is_plain = options.is_plain_clustering(self.method, labels is not None)
+        self.scales_ = options.scales_for(self.features, len(shape), is_plain)
+        self.relaxation_ = options.relaxation_for(self.relaxation, self.method, is_plain)
+        self.stride_ = options.whole_or_auto("stride", self.stride, 1)
+        check_integer("min_size", self.min_size, 0)
+        check_n_classes(options.whole_or_auto("n_classes", self.n_classes, 1), pixels)
+        rng = as_generator(self.random_state)
+
+        if labels is None:
+            positions = sample_positions(pixels, training.MAX_TRAINING_PIXELS, rng)
+        else:
+            positions, classes = training.labelled_pixels(labels, pixels, rng)
+            if self.n_classes not in ("auto", len(np.unique(classes))):
+                raise ValueError(
+                    f"n_classes={self.n_classes}, but labels marks {len(np.unique(classes))} "
+                    "classes. Leave n_classes out when you give labels."
+                )
+        values = values_at(pixels, positions)
+        self._fit_bands(pixels, values, rng)
+        self._reads_bands = is_plain and not self.scales_
+        self._multilevel: Any = None
+        table = values if self._reads_bands else self._features_at(pixels, positions)
+        if labels is None:
+            classifier, classes = self._discover(pixels, positions, table, is_plain, rng)
+        if not is_plain:
+            classifier, table = self._train(table, classes, positions, shape, labels is None, rng)
+        self._reference = None
+        if self.relaxation_ in relaxation.PUBLISHED_RULES and not is_plain:
+            self._reference = base_classifier("fuzzy", 0, self.n_threads).fit(table, classes)
+
+        if self.stride == "auto" and self.scales_ and math.prod(shape) > _SMALL_IMAGE:
+            self.stride_ = 3
+        self.classes_ = classifier.classes_.astype(np.min_scalar_type(classifier.classes_[-1]))
+        self.n_classes_ = len(self.classes_)
+        self.colours_ = _class_means(values, classes, self.classes_)
+        if self._reads_bands and len(classifier.prototypes_) == self.n_classes_:
+            self.colours_ = classifier.prototypes_
+        self.classifier_ = classifier
+        return self
+
+    def _fit_bands(self, pixels: Pixels, training_values: np.ndarray, rng: Any) -> None:
+        anywhere = values_at(pixels, sample_positions(pixels, _BAND_SAMPLE, rng))
+        # A rare colour that the user has marked must not be projected away.
+        marked = training_values[:: len(training_values) // _BAND_SAMPLE + 1]
+        self._mean, self._axes, self._variances = principal_axes(
+            np.concatenate([anywhere, marked]),
+            options.whole_or_auto("n_components", self.n_components, 8),
         )
-    return labels
+
+    def _discover(
+        self, pixels: Pixels, positions: np.ndarray, table: np.ndarray, is_plain: bool, rng: Any
+    ) -> tuple[Any, np.ndarray]:
+        """Cluster the sample. Return a classifier of the clusters, and the sample's classes."""
+        values, n_threads = values_at(pixels, positions), resolve_threads(self.n_threads)
+        if self._picks_scales and not is_plain:
+            table = self._calm_colours_at(pixels, positions)
+        settings = {"random_state": rng, "n_threads": n_threads}
+        n_distinct = discovery.count_distinct(values if self._picks_scales else table)
+        count = discovery.count_classes(table, self.n_classes, n_distinct, **settings)
+        if self._reads_bands and self.method in ("kmeans", "multilevel"):
+            prototypes, self._multilevel = discovery.cluster_all_pixels(
+                pixels, self.method, count if self.n_classes == "auto" else self.n_classes,
+                random_state=self.random_state, n_threads=n_threads,
+            )  # fmt: skip
+            owners = np.arange(len(prototypes))
+        else:
+            prototypes, owners = discovery.cluster(table, self.method, count, **settings)
+        clusters = owners[nearest(table, prototypes, n_threads=n_threads)[0]]
+
+        if self._reads_bands and len(set(owners)) == len(owners):  # also those the sample misses
+            found = np.sort(np.unique(prototypes, axis=0, return_index=True)[1])
+            colours = prototypes[found]
+        else:
+            found = np.unique(clusters)
+            colours = _class_means(values, clusters, found)
+        names = np.zeros(owners.max() + 1, np.intp)
+        names[found[dark_to_light(colours)]] = np.arange(1, len(found) + 1)
+        if self.n_classes != "auto":
+            warn_of_few_classes(len(found), self.n_classes)
+        kept = names[owners] > 0
+        classifier = PrototypeClassifier.from_prototypes(
+            prototypes[kept], names[owners[kept]], n_threads=self.n_threads
+        )
+        return classifier, names[clusters]
+
+    def _train(
+        self,
+        table: np.ndarray,
+        classes: np.ndarray,
+        positions: np.ndarray,
+        shape: tuple[int, ...],
+        is_discovered: bool,
+        rng: np.random.Generator,
+    ) -> tuple[Any, np.ndarray]:
+        """Settle the scales. Return the fitted classifier, and the features that it was given."""
+        groups = training.neighbourhoods(positions, classes, shape)
+        if self._picks_scales:
+            n_threads = resolve_threads(self.n_threads)
+            count = training.count_needed_scales(
+                table, classes, groups, len(self._axes), rng, n_threads
+            )
+            self.scales_ = self.scales_[: min(count, 2) if is_discovered else count]
+            table = table[:, : count_features(len(self._axes), len(self.scales_))]
+        seed = int(rng.integers(2**31))
+        classifier: Any
+        if self.method in options.FUSIONS:
+            classifier = FusionClassifier(
+                rule=self.method, random_state=seed, n_threads=self.n_threads
+            )
+        else:
+            name = _CLASSIFIER_OF.get(self.method, self.method)
+            classifier = base_classifier(name, seed, self.n_threads)
+            if name == "parzen" and (is_discovered or not self.scales_):
+                classifier.max_prototypes = _FEW_PROTOTYPES
+        return fit_with_groups(classifier, table, classes, groups), table
+
+    def _features_at(self, pixels: Pixels, positions: np.ndarray) -> np.ndarray:
+        def measure(window: Pixels, at: tuple[np.ndarray, ...]) -> np.ndarray:
+            pyramid = self._pyramid(self._colours(window), window.mask)
+            return pyramid.rows(np.ravel_multi_index(at, window.values.shape[:-1]))
+
+        return self._sample(pixels, positions, reach_of(self.scales_), measure)
+
+    def _calm_colours_at(self, pixels: Pixels, positions: np.ndarray) -> np.ndarray:
+        def measure(window: Pixels, at: tuple[np.ndarray, ...]) -> np.ndarray:
+            n_threads = resolve_threads(self.n_threads)
+            colours = self._colours(window)
+            return discovery.calm_colours(colours, window.mask, at, self._passes, n_threads)
+
+        return self._sample(
+            pixels, positions, 2 * relaxation.smoothing_reach(self._passes), measure
+        )
+
+    def _sample(
+        self, pixels: Pixels, positions: np.ndarray, halo: int, measure: Callable[..., np.ndarray]
+    ) -> np.ndarray:
+        """Return the rows that `measure(window, indices)` gives for some pixels, tile by tile."""
+        shape = pixels.values.shape[:-1]
+        indices = np.array(np.unravel_index(positions, shape))
+        parts, places = [], []
+        for tile in self._split(shape, halo, len(self._axes)):
+            low, high = np.array([(span.start, span.stop) for span in tile.core]).T[..., None]
+            inside = np.flatnonzero(((indices >= low) & (indices < high)).all(axis=0))
+            if len(inside):
+                at = tuple(
+                    i - s.start for i, s in zip(indices[:, inside], tile.window, strict=True)
+                )
+                parts.append(measure(_crop(pixels, tile.window), at))
+                places.append(inside)
+        return np.concatenate(parts)[np.argsort(np.concatenate(places))]
+
+    def _label(
+        self, pixels: Pixels, region: Box | None, with_confidence: bool
+    ) -> tuple[np.ndarray, Any]:
+        region = _check_region(region, pixels.values.shape[:-1])
+        labels = np.zeros([span.stop - span.start for span in region], self.classes_.dtype)
+        confidence = np.zeros(labels.shape if with_confidence else 0, np.float32)
+        for core, supports in self._each_tile(pixels, region):
+            part, flat = within(core, region), supports.reshape(len(supports), -1)
+            codes = decide(flat, resolve_threads(self.n_threads))
+            labels[part] = self.classes_.take(codes).reshape(supports.shape[1:])
+            if with_confidence:
+                confidence[part] = supports.max(axis=0) / np.maximum(supports.sum(axis=0), 1e-30)
+        if pixels.mask is not None:
+            labels *= pixels.mask[region]
+        final = absorb_specks(labels, self.min_size) if self.min_size > 1 else labels
+        if with_confidence:
+            np.minimum(confidence, 1 - confidence, out=confidence, where=final != labels)
+            confidence *= labels > 0
+        return final, confidence
+
+    def _each_tile(self, pixels: Pixels, region: Box | None) -> Iterator[tuple[Box, np.ndarray]]:
+        """Yield the tiles of a region that hold data, each with its relaxed supports by class."""
+        shape = pixels.values.shape[:-1]
+        region = _check_region(region, shape)
+        tiles = self.tiles(tuple(span.stop - span.start for span in region))
+        for i in steps(len(tiles), "tiles", self.verbose):
+            core = within(tiles[i].core, tuple(slice(-span.start, None) for span in region))
+            if pixels.mask is None or pixels.mask[core].any():
+                classified = widen(core, self._margin, self.stride_, shape)
+                window = widen(classified, self._reach, self._grid, shape)
+                supports = self._supports(_crop(pixels, window), within(classified, window))
+                yield core, supports[:, *within(core, classified)]
+
+    def _supports(self, window: Pixels, box: Box) -> np.ndarray:
+        """Classify and relax the pixels in a box, whose features the window around it settles."""
+        n_threads = resolve_threads(self.n_threads)
+        colours, mask = self._colours(window), _crop(window, box).mask
+        positions, places = choose_stand_ins(
+            colours, window.mask, box, self.stride_, _STAND_IN_TOLERANCE, n_threads
+        )
+        read = partial(values_at, window)
+        if not self._reads_bands:
+            read = self._pyramid(colours, window.mask).rows  # type: ignore[assignment]
+        models = (
+            [self.classifier_] if self._reference is None else [self.classifier_, self._reference]
+        )
+        supports = np.empty((len(models), self.n_classes_, len(positions)), np.float32)
+        step = _CHUNK_VALUES // self.classifier_.n_features_in_ + 1
+        for start in range(0, len(positions), step):
+            rows = read(positions[start : start + step])
+            for out, model in zip(supports, models, strict=True):
+                out[:, start : start + step] = model.predict_proba(rows).T
+        supports = supports.take(places, axis=2, mode="clip")
+        if self._multilevel is not None:  # a block's class gets half, so it wins in all its pixels
+            winners = self._multilevel.predict(window.values, mask=window.mask)[box]
+            supports = (supports + np.equal.outer(self.classes_, winners)) / 2
+
+        if self.relaxation_ == "guided":
+            return relaxation.smooth(supports[0], colours[box], mask, self._passes, n_threads)
+        if self.relaxation_ == "none":
+            return supports[0]
+        # A test for convergence would depend on the tile.
+        return relaxation.sweep(
+            self.relaxation_, supports[0], supports[-1], mask, relaxation.PUBLISHED_SWEEPS, 0,
+            n_threads,
+        )  # fmt: skip
+
+    def _colours(self, window: Pixels) -> np.ndarray:
+        return project(window.values, self._mean, self._axes, resolve_threads(self.n_threads))
+
+    def _pyramid(self, colours: np.ndarray, mask: np.ndarray | None) -> Pyramid:
+        n_threads = resolve_threads(self.n_threads)
+        return Pyramid(colours, mask, self.scales_, self._variances, n_threads)
+
+    def _split(self, shape: tuple[int, ...], halo: int, n_planes: int) -> list[Tile]:
+        n_pixels = _TILE_VALUES / (n_planes + len(self._axes) + self.n_channels_ / 8 + 4)
+        side = options.whole_or_auto("tile_size", self.tile_size, side_for(n_pixels, shape, halo))
+        return split(shape, side, halo + self.stride_, self._grid)
+
+    @property
+    def _picks_scales(self) -> bool:
+        return isinstance(self.features, str) and self.features == "auto"
+
+    @property
+    def _margin(self) -> int:
+        """How far around a tile pixels are classified, for relaxation and as stand-ins."""
+        reach = {"guided": relaxation.smoothing_reach(self._passes), "none": 0}
+        return reach.get(self.relaxation_, relaxation.PUBLISHED_SWEEPS) + self.stride_ - 1
+
+    @property
+    def _grid(self) -> int:
+        """Windows start on multiples of this, so that all share one pyramid and one stride."""
+        return math.lcm(self.stride_, *self.scales_, self._block_size)
+
+    @property
+    def _reach(self) -> int:
+        """How far away a pixel can affect another's supports before relaxation."""
+        return reach_of(self.scales_) + self._block_size - 1
+
+    @property
+    def _block_size(self) -> int:
+        return 1 if self._multilevel is None else self._multilevel.block_size
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "classifier_" in vars(self)
+
+
+def _crop(pixels: Pixels, box: Box) -> Pixels:
+    mask = None if pixels.mask is None else pixels.mask[box]
+    return Pixels(pixels.values[box], None if mask is None or mask.all() else mask)
+
+
+def _class_means(values: np.ndarray, classes: np.ndarray, names: np.ndarray) -> np.ndarray:
+    groups = [values[classes == name] for name in names]
+    return np.array([g.sum(axis=0, dtype=np.float64) / max(len(g), 1) for g in groups])
+
+
+def _bit_depth(values: np.ndarray) -> int:
+    """Return 8 or 16 for the two kinds of picture whose units differ, else 0."""
+    return 8 * values.itemsize if values.dtype.kind == "u" and values.itemsize <= 2 else 0
+
+
+def _check_region(region: Any, shape: tuple[int, ...]) -> Box:
+    region = (slice(None),) * len(shape) if region is None else region
+    if isinstance(region, tuple) and len(region) == len(shape):
+        pairs = zip(region, shape, strict=True)
+        spans = [range(length)[span] for span, length in pairs if isinstance(span, slice)]
+        if len(spans) == len(shape) and all(span and span.step == 1 for span in spans):
+            return tuple(slice(span.start, span.stop) for span in spans)
+    raise ValueError(
+        f"region must be {len(shape)} slices that are not empty and have no step, not {region!r}."
+    )

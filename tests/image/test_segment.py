@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -62,3 +65,9 @@ def test_one_colour_gives_one_class():
 def test_bad_input_says_what_to_change(image, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         segment(image, 2, **options)
+
+
+def test_plain_kmeans_needs_no_scikit_learn():
+    call = "fastclust.segment([[1, 2, 9]], 2, method='kmeans')"
+    code = f"import sys, fastclust; {call}; print('sklearn' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

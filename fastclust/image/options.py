@@ -1,0 +1,59 @@
+"""What the segmenter's options mean. The command line can import this without scikit-learn."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.checks import check_choice, check_integer
+from .features import MAX_SCALE
+from .relaxation import PUBLISHED_RULES
+
+CLASSIFIERS = ("parzen", "bayes", "lloyd", "lvq", "fcm", "som")
+FUSIONS = ("sugeno", "topsis", "mean", "product", "vote")
+CLUSTERINGS = ("kmeans", "multilevel", "fcm", "som")
+METHODS = ("auto", *CLASSIFIERS, *FUSIONS, *PUBLISHED_RULES, "kmeans", "multilevel")
+FEATURES = ("auto", "colour", "texture")
+RELAXATIONS = ("auto", "guided", *PUBLISHED_RULES, "none")
+
+
+def is_plain_clustering(method: Any, has_labels: bool) -> bool:
+    """Check `method`, and tell whether its clusters are themselves the result."""
+    check_choice("method", method, METHODS)
+    if has_labels and method in CLUSTERINGS and method not in CLASSIFIERS:
+        raise ValueError(
+            f"method={method!r} clusters colours and cannot learn from labels. "
+            "Leave out the labels, or use the method 'auto' or 'lloyd'."
+        )
+    return method in CLUSTERINGS and not has_labels
+
+
+def scales_for(features: Any, n_axes: int, is_plain: bool) -> tuple[int, ...]:
+    """Return the scales that `features` names, or the most that "auto" may take."""
+    if isinstance(features, str):
+        check_choice("features", "colour" if features == "color" else features, FEATURES)
+        if features == "texture" or (features == "auto" and not is_plain):
+            return (2, 8, 32) if n_axes < 3 else (2, 8)
+        return ()
+    scales = sorted({check_integer("A scale in features", s, 2) for s in np.ravel(features)})
+    if any(scale > MAX_SCALE or scale & (scale - 1) for scale in scales):
+        raise ValueError(
+            f"The scales in features must be powers of two from 2 to {MAX_SCALE}, but got {scales}."
+        )
+    return tuple(scales)
+
+
+def relaxation_for(relaxation: Any, method: str, is_plain: bool) -> str:
+    """Return the rule that `relaxation` names under a method."""
+    if relaxation is None or relaxation is False:
+        return "none"
+    if check_choice("relaxation", relaxation, RELAXATIONS) != "auto":
+        return relaxation
+    return method if method in PUBLISHED_RULES else "none" if is_plain else "guided"
+
+
+def whole_or_auto(name: str, value: Any, automatic: int) -> int:
+    """Return a positive `value`, or `automatic` for "auto"."""
+    if isinstance(value, str):
+        check_choice(name, value, ("auto",))
+        return automatic
+    return check_integer(name, value)

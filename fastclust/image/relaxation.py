@@ -1,0 +1,265 @@
+"""Relaxation: each pixel's class probabilities are revised by those of its neighbours."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._core.checks import check_choice, check_integer
+from .._core.inputs import as_array
+from .._core.threads import resolve_threads
+from .bands import principal_axes, project, sample_positions, values_at
+from .pixels import MAX_COLOUR_CHANNELS, Pixels, as_pixels, drop_nan
+from .planes import Layout
+from .tiles import side_for, split
+
+PUBLISHED_RULES = ("probabilistic", "cognitive_map")
+PUBLISHED_SWEEPS = 20
+_PUBLISHED_TOLERANCE = 0.01
+_MAX_PASSES = 8
+_CONTRAST_STEPS = (1, 3)  # the local contrast is a mean over 9 pixels along each axis
+_EDGE_RATIO = 2.0  # a difference of this many times the local contrast halves a neighbour's weight
+_FAINTEST_EDGE = 0.04  # in deviations of the whole guide
+_TILE_VALUES = 1 << 21
+
+
+def relax(
+    proba: ArrayLike,
+    reference: ArrayLike | None = None,
+    *,
+    rule: str = "auto",
+    guide: Any = None,
+    mask: ArrayLike | None = None,
+    max_iter: int | str = "auto",
+    n_threads: int | None = None,
+) -> np.ndarray:
+    """Clean up a map of class probabilities, from any classifier, by its neighbourhoods.
+
+    Parameters
+    ----------
+    proba : array-like of shape (height, width, n_classes) or (depth, height, width, n_classes)
+        Values from 0 to 1. A pixel with NaN has no data.
+    reference : array-like of the same shape, optional
+        A second opinion. "auto" starts from the mean of the two. The published rules judge
+        neighbours by it, and by `proba` itself without it.
+    rule : {"auto", "probabilistic", "cognitive_map"}, default="auto"
+        "auto" averages over a neighbourhood, but not across the edges that stand out in `guide`.
+        The others are the rules of Guijarro and Pajares, partly reconstructed: "probabilistic"
+        starts from `proba`, and "cognitive_map" swaps `proba` and `reference`.
+    guide : array-like or PIL.Image.Image, optional
+        The image itself, grey or with channels last, for "auto". It keeps thin lines and sharp
+        borders, which are blurred without it. A pixel with NaN has no data.
+    mask : array-like of bool, optional
+        One value per pixel. Where it is False there is no data.
+    max_iter : int or "auto", default="auto"
+        For "auto", the number of passes, up to 8, each of which doubles the radius: 3 (7 pixels)
+        in images and 2 in volumes. The published rules stop when no state moves by 0.01, or after
+        this many sweeps: 20.
+    n_threads : int, optional
+        By default, all the cores that the process may use.
+
+    Returns
+    -------
+    proba : ndarray
+        Of the same shape; float64 if `proba` is, else float32. Each pixel's values sum to 1, and
+        its label is ``argmax(-1)``. Pixels without data affect no other and come back unchanged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastclust import relax
+    >>> proba = np.full((5, 5, 2), [0.8, 0.2])
+    >>> proba[2, 2] = 0.3, 0.7
+    >>> int(relax(proba).argmax(axis=-1).max())
+    0
+    """
+    check_choice("rule", rule, ("auto", *PUBLISHED_RULES))
+    n_threads = resolve_threads(n_threads)
+    first = _check_probabilities(proba, "proba", mask)
+    values, known = first
+    second = None
+    if reference is not None:
+        if np.shape(reference) != values.shape:
+            raise ValueError(
+                f"reference must have the shape of proba, {values.shape}, "
+                f"but has {np.shape(reference)}."
+            )
+        second, known = _check_probabilities(reference, "reference", known)
+    if isinstance(max_iter, str):
+        check_choice("max_iter", max_iter, ("auto",))
+        max_iter = default_passes(values.shape[:-1]) if rule == "auto" else PUBLISHED_SWEEPS
+    check_integer("max_iter", max_iter)
+
+    out = np.empty_like(values, np.float64 if values.dtype.char == "d" else np.float32)
+    if rule == "auto":
+        image = (
+            Pixels(values[..., :0], known) if guide is None else _check_guide(guide, first, known)
+        )
+        known = image.mask
+        _smooth_in_tiles(values, second, image, max_iter, out, n_threads)
+    elif guide is not None:
+        raise ValueError(f"The rule {rule!r} takes no guide. Leave it out, or use rule='auto'.")
+    else:
+        start = np.moveaxis(values, -1, 0)
+        fixed = start if second is None else np.moveaxis(second, -1, 0)
+        states = sweep(rule, start, fixed, known, max_iter, _PUBLISHED_TOLERANCE, n_threads)
+        normalise(states, np.moveaxis(out, -1, 0))
+    if known is not None:
+        np.copyto(out, values, where=~known[..., None])
+    return out
+
+
+def default_passes(shape: tuple[int, ...]) -> int:
+    """Return the passes of the "auto" rule. A volume has more neighbours within a radius."""
+    return 3 if sum(length > 1 for length in shape) < 3 else 2
+
+
+def smoothing_reach(n_passes: int) -> int:
+    """Return how far away a pixel can affect another under the "auto" rule."""
+    return 2**n_passes + sum(_CONTRAST_STEPS)
+
+
+def smooth(
+    proba: np.ndarray,
+    colours: np.ndarray | None,
+    mask: np.ndarray | None,
+    n_passes: int,
+    n_threads: int,
+) -> np.ndarray:
+    """Apply the "auto" rule to proba[class, ...], guided by the result of `bands.project`."""
+    layout = Layout(proba.shape[1:], max(2 ** (n_passes - 1), *_CONTRAST_STEPS), mask, np.float32)
+    guide = sharpness = None
+    if colours is not None:
+        guide = layout.lay_out(np.moveaxis(colours[..., :MAX_COLOUR_CHANNELS], -1, 0))
+        contrast = layout.new(1)
+        sides = np.array([sign * step for step in layout.strides for sign in (-1, 1)], np.intp)
+        _kernels.stencils.contrast(layout, sides, guide, contrast, n_threads)
+        contrast = _blend(layout, contrast, _CONTRAST_STEPS, None, None, n_threads)
+        sharpness = 1 / (_EDGE_RATIO * contrast + _FAINTEST_EDGE)
+    distances = tuple(2**power for power in reversed(range(n_passes)))
+    return layout.view(
+        _blend(layout, layout.lay_out(proba), distances, guide, sharpness, n_threads)
+    )
+
+
+def sweep(
+    rule: str,
+    proba: np.ndarray,
+    reference: np.ndarray,
+    mask: np.ndarray | None,
+    max_sweeps: int,
+    tolerance: float,
+    n_threads: int,
+) -> np.ndarray:
+    """Apply a published rule to proba[class, ...]. Return the states, scaled to 0..1."""
+    dtype = np.float64 if proba.dtype.char == "d" else np.float32
+    if rule == "cognitive_map":
+        proba, reference = reference, proba
+    layout = Layout(proba.shape[1:], 1, mask, dtype)
+    states, fixed = layout.lay_out(proba, spare=1), layout.lay_out(reference)
+    labels = np.empty(layout.length, np.int32)
+    _kernels.fusion.decide(states[:-1], labels, n_threads)
+    for planes in states, fixed:
+        planes *= 2
+        planes -= layout.valid
+    states[-1] = labels
+    spare, neighbours = layout.new(len(states)), layout.neighbours()
+    for _ in range(max_sweeps):
+        moved = _kernels.stencils.sweep(
+            layout, neighbours, states, spare, fixed, tolerance, n_threads
+        )
+        states, spare = spare, states
+        if not moved:
+            break
+    states += 1
+    states /= 2
+    return layout.view(states[:-1])
+
+
+def normalise(supports: np.ndarray, out: np.ndarray) -> None:
+    """Scale supports[class, ...] to sum to 1. No support at all is a tie."""
+    totals = supports.sum(axis=0)
+    if not totals.all():
+        supports, totals = supports + (totals == 0), np.where(totals == 0, len(supports), totals)
+    np.divide(supports, totals, out=out)
+
+
+def _blend(
+    layout: Layout,
+    planes: np.ndarray,
+    distances: tuple[int, ...],
+    guide: np.ndarray | None,
+    sharpness: np.ndarray | None,
+    n_threads: int,
+) -> np.ndarray:
+    spare = layout.new(len(planes))
+    for distance in distances:
+        for stride in layout.strides:
+            offset = np.array([distance * stride], np.intp)
+            _kernels.stencils.blend(layout, offset, planes, spare, guide, sharpness, n_threads)
+            planes, spare = spare, planes
+    return planes
+
+
+def _smooth_in_tiles(
+    proba: np.ndarray,
+    reference: np.ndarray | None,
+    guide: Pixels,
+    n_passes: int,
+    out: np.ndarray,
+    n_threads: int,
+) -> None:
+    if n_passes > _MAX_PASSES:
+        raise ValueError(
+            f"max_iter must be at most {_MAX_PASSES} under rule='auto', where each pass doubles "
+            f"the radius, but got {n_passes}."
+        )
+    shape, halo = proba.shape[:-1], smoothing_reach(n_passes)
+    basis = None
+    if guide.values.size and (guide.mask is None or guide.mask.any()):
+        sample = values_at(guide, sample_positions(guide, 4096, np.random.default_rng(0)))
+        basis = principal_axes(sample, MAX_COLOUR_CHANNELS)[:2]
+    for tile in split(shape, side_for(_TILE_VALUES / (proba.shape[-1] + 4), shape, halo), halo):
+        start = proba[tile.window]
+        if reference is not None:
+            start = np.add(start, reference[tile.window], dtype=np.float32)
+        colours = (
+            project(guide.values[tile.window], basis[0], basis[1], n_threads) if basis else None
+        )
+        mask = None if guide.mask is None else guide.mask[tile.window]
+        smoothed = smooth(np.moveaxis(start, -1, 0), colours, mask, n_passes, n_threads)
+        normalise(smoothed[:, *tile.inner], np.moveaxis(out[tile.core], -1, 0))
+
+
+def _check_probabilities(proba: ArrayLike, name: str, mask: ArrayLike | None) -> Pixels:
+    values = as_array(proba, name)
+    if values.ndim not in (3, 4) or not values.size:
+        raise ValueError(
+            f"{name} must have the shape (height, width, classes) or (depth, height, width, "
+            f"classes), but has {values.shape}. For one map p of two classes, pass "
+            "np.stack([1 - p, p], axis=-1)."
+        )
+    pixels = as_pixels(values[..., :1] != values[..., :1], mask, -1)._replace(values=values)
+    low, high = values.min(), values.max()
+    if not (low >= 0 and high <= 1.001):
+        pixels = drop_nan(pixels)
+        known = values if pixels.mask is None else values[pixels.mask]
+        low, high = known.min(initial=0), known.max(initial=0)
+    if low < 0 or high > 1.001:
+        raise ValueError(
+            f"{name} must lie between 0 and 1, but holds {low if low < 0 else high}. "
+            "Apply a softmax to logits, and divide bytes by 255."
+        )
+    return pixels
+
+
+def _check_guide(guide: Any, proba: Pixels, mask: np.ndarray | None) -> Pixels:
+    shape = proba.values.shape[:-1]
+    image = as_pixels(guide, None, None if np.ndim(guide) == len(shape) else -1)
+    if image.values.shape[:-1] != shape:
+        raise ValueError(
+            f"guide must have the shape {shape}, with any channels after that, but has "
+            f"{np.shape(guide)}. Both it and proba need their channels last."
+        )
+    return image if mask is None else image.keep(mask)

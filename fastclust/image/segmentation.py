@@ -1,0 +1,68 @@
+"""Segmentation of an image in one call."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from .colours import cluster_colours, warn_of_few_classes
+from .pixels import ChannelAxis, as_pixels
+
+_KMEANS_OPTIONS = {"method", "random_state", "n_threads", "verbose"}
+
+
+def segment(
+    image: ArrayLike | Image.Image,
+    n_classes: int | str = "auto",
+    *,
+    labels: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    channel_axis: ChannelAxis = "auto",
+    **options: Any,
+) -> np.ndarray:
+    """Give each pixel of an image a class, by its colour and the texture around it.
+
+    Parameters
+    ----------
+    image : array-like or PIL.Image.Image
+        An image or a volume with any number of channels. A pixel has no data if any of its
+        channels is NaN or masked, or if it is fully transparent in a Pillow image.
+    n_classes : int or "auto", default="auto"
+        How many classes to find when there are no labels. An image with fewer distinct colours
+        gets one class for each, with a ``ConvergenceWarning``.
+    labels : array-like of int, optional
+        Scribbles to learn from: one number per pixel, its class from 1, or 0 for unlabelled.
+    mask : array-like of bool, optional
+        One value per pixel: True to segment it, False to leave it out.
+    channel_axis : int, None or "auto", default="auto"
+        The axis of an array that holds the channels, or None for a grey image or volume.
+        "auto" takes two axes as grey. With more it takes the last axis, or the first when only
+        that is at most 4 long, and refuses a shape that looks like a stack of slices.
+    **options
+        Those of `ImageSegmenter`, such as ``method="kmeans"`` or ``min_size=50``.
+
+    Returns
+    -------
+    labels : ndarray
+        The image's shape without its channel axis, in the smallest unsigned dtype that holds the
+        classes. They are those of `labels`, or count from 1, dark to light. 0 is no data.
+
+    Examples
+    --------
+    >>> from fastclust import segment
+    >>> segment([[250, 240, 10], [245, float("nan"), 0]], 2, method="kmeans")
+    array([[2, 2, 1],
+           [2, 0, 1]], dtype=uint8)
+    """
+    is_kmeans = options.get("method") == "kmeans" and options.keys() <= _KMEANS_OPTIONS
+    if is_kmeans and labels is None and not isinstance(n_classes, str):
+        del options["method"]  # this path spares the import of scikit-learn
+        result = cluster_colours(as_pixels(image, mask, channel_axis), n_classes, **options)
+        warn_of_few_classes(len(result.colours), n_classes)
+        return result.labels
+
+    from .segmenter import ImageSegmenter
+
+    segmenter = ImageSegmenter(n_classes, channel_axis=channel_axis, **options)
+    return segmenter.fit_predict(image, labels, mask=mask)

@@ -1,0 +1,53 @@
+"""Tiles that cover an image, each with a halo around it."""
+
+import itertools
+from typing import NamedTuple
+
+Box = tuple[slice, ...]
+
+
+class Tile(NamedTuple):
+    """`core` is a tile's own part of the image, and `window` adds the halo."""
+
+    core: Box
+    window: Box
+
+    @property
+    def inner(self) -> Box:
+        """The core, as a part of the window."""
+        return within(self.core, self.window)
+
+
+def split(shape: tuple[int, ...], side: int, halo: int, grid: int = 1) -> list[Tile]:
+    """Cover `shape` with even tiles of at most `side`. Windows start on multiples of `grid`."""
+    spans = []
+    for length in shape:
+        count = -(-length // side)
+        edges = [length * i // count for i in range(count + 1)]
+        spans.append([slice(*pair) for pair in itertools.pairwise(edges)])
+    return [Tile(core, widen(core, halo, grid, shape)) for core in itertools.product(*spans)]
+
+
+def widen(box: Box, halo: int, grid: int, shape: tuple[int, ...]) -> Box:
+    """Add `halo` all round a box, within `shape`, and start it on a multiple of `grid`."""
+    return tuple(
+        slice(max(span.start - halo, 0) // grid * grid, min(span.stop + halo, length))
+        for span, length in zip(box, shape, strict=True)
+    )
+
+
+def within(box: Box, outer: Box) -> Box:
+    """Return `box` as seen from the corner of `outer`."""
+    return tuple(
+        slice(span.start - frame.start, span.stop - frame.start)
+        for span, frame in zip(box, outer, strict=True)
+    )
+
+
+def side_for(n_pixels: float, shape: tuple[int, ...], halo: int) -> int:
+    """Return the side of tiles of about `n_pixels`, but not so small that halos dominate."""
+    side = 1.0
+    for place, length in enumerate(sorted(shape)):  # short axes leave more to the long ones
+        side = n_pixels ** (1 / (len(shape) - place))
+        n_pixels /= min(length, side)
+    return max(int(side), 2 * halo, 1)

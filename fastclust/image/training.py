@@ -1,0 +1,90 @@
+"""The pixels that a segmenter learns from, and the scales that they call for."""
+
+from typing import Any
+
+import numpy as np
+
+from ..classify.bandwidths import MAX_ROWS, SCALE_TIMES_BANDWIDTH, held_out, scott_bandwidth
+from .features import count_features
+from .pixels import Pixels
+
+MAX_TRAINING_PIXELS = 16_384
+_FEWEST_OF_A_CLASS = 256
+_CELL = 16
+_N_QUERIES = 512
+
+
+def labelled_pixels(
+    labels: Any, pixels: Pixels, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted flat positions and the classes of a bounded sample of labelled pixels."""
+    marks = np.ma.filled(labels if np.ma.isMaskedArray(labels) else np.asarray(labels), 0)
+    if marks.shape != pixels.values.shape[:-1]:
+        raise ValueError(
+            f"labels needs one class number per pixel, shape {pixels.values.shape[:-1]}, but its "
+            f"shape is {marks.shape}. Turn colours into numbers from 1, with 0 for unlabelled."
+        )
+    if marks.dtype.kind not in "buif":
+        raise TypeError(f"labels must hold whole numbers, but its dtype is {marks.dtype}.")
+    positions = np.flatnonzero(marks != 0 if pixels.mask is None else (marks != 0) & pixels.mask)
+    classes = marks.ravel()[positions]
+    names, counts = np.unique(classes, return_counts=True)
+    if not ((names > 0) & (names < 2**31) & (names == np.round(names + 0))).all():
+        raise ValueError(
+            "labels must hold whole numbers from 1, with 0 for unlabelled, "
+            f"but its values run from {names[0]} to {names[-1]}."
+        )
+    if len(names) < 2:
+        raise ValueError(
+            f"labels marks {len(names)} class(es) where the image has data. Mark at least two, "
+            "numbered from 1; the background is a class too, since 0 means unlabelled."
+        )
+    if len(positions) > MAX_TRAINING_PIXELS:
+        quotas = np.maximum(counts * MAX_TRAINING_PIXELS // len(positions), _FEWEST_OF_A_CLASS)
+        drawn = [
+            rng.choice(np.flatnonzero(classes == name), quota, replace=False)
+            for name, quota in zip(names, np.minimum(quotas, counts), strict=True)
+        ]
+        kept = np.sort(np.concatenate(drawn))
+        positions, classes = positions[kept], classes[kept]
+    return positions, classes.astype(np.min_scalar_type(int(names[-1])))
+
+
+def neighbourhoods(
+    positions: np.ndarray, classes: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """Group pixels by small cells, so that a held-out pixel takes its neighbours with it."""
+    coordinates = tuple(index // _CELL for index in np.unravel_index(positions, shape))
+    groups = np.ravel_multi_index(coordinates, [length // _CELL + 1 for length in shape])
+    for name in np.unique(classes):
+        members = np.flatnonzero(classes == name)
+        if len(np.unique(groups[members])) < 3:  # too few cells to hold one out
+            groups[members] = -1 - members
+    return groups
+
+
+def count_needed_scales(
+    table: np.ndarray,
+    classes: np.ndarray,
+    groups: np.ndarray,
+    n_components: int,
+    rng: np.random.Generator,
+    n_threads: int,
+) -> int:
+    """Return the fewest scales with which held-out pixels are almost all right, or else all.
+
+    Wide scales blur borders and thin lines, so they are used only where they are needed.
+    """
+    n_scales = (table.shape[1] - n_components) // (2 * n_components + 1)
+    ids = rng.choice(len(table), min(len(table), MAX_ROWS), replace=False)
+    codes, tags = (np.unique(a[ids], return_inverse=True)[1] for a in (classes, groups))
+    deviations = table.std(axis=0, dtype=np.float64)
+    scores = (table[ids] - table[0]) / np.maximum(deviations, 1e-4)
+    queries = np.arange(min(len(ids), _N_QUERIES))
+    for count in range(n_scales):
+        part = scores[:, : count_features(n_components, count)]
+        scale = 2 * SCALE_TIMES_BANDWIDTH / scott_bandwidth(*part.shape)
+        shares, _ = held_out((part * scale).astype(np.float32), codes, tags, queries, n_threads)
+        if np.mean(shares < 0.5) <= 0.01:
+            return count
+    return n_scales
