@@ -6,14 +6,15 @@ with gaps take the same path as whole ones.
 """
 
 from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from .arrays cimport reserve
 from .centers cimport MAX_CENTERS, roundoff, smallest_normal
 from .exact cimport inverse_length
 from .vec cimport (
-    VECTOR_BYTES, Four, Mask, One, Vec, lane_bits, least, less, load, lowest_bit, maximum, minimum,
-    muladd, real, root, splat, store, where,
+    VECTOR_BYTES, Mask, Vec, lane_bits, least, less, load, lowest_bit, maximum, minimum,
+    muladd, real, root, splat, store, store_integers, where,
 )
 
 cdef cppclass Codebook[T]:
@@ -128,40 +129,48 @@ cdef inline bint is_angular(Codebook[real]* book) noexcept nogil:
     return book.is_unit and book.n_observed < book.n_features
 
 
-ctypedef fused GroupCount:
-    One
-    Four
+cdef inline Vec[real] add_square(Vec[real] sums, Vec[real] x, const real* units) noexcept nogil:
+    x = x - load(units)
+    return muladd(x, x, sums)
 
 
-cdef inline void score_groups(
-    Codebook[real]* book, Py_ssize_t first, GroupCount* _count
-) noexcept nogil:
-    # Every unit adds its terms in the same order, so equal units tie.
-    cdef Vec[real] even[4]
-    cdef Vec[real] odd[4]
-    cdef Vec[real] x, gap
-    cdef Py_ssize_t g, j, size = group_size(book), stride = book.n_features * size
+cdef inline void score_four_groups(Codebook[real]* book, Py_ssize_t first) noexcept nogil:
+    """Score as score_group does, to the bit, so that equal units tie."""
+    # The compiler would keep arrays of sums on the stack, which costs short rows a third more.
+    cdef Py_ssize_t j, n = book.n_observed, size = group_size(book), stride = book.n_features * size
     cdef const real* values = group_values(book, first)
-    cdef const real* feature
-    for g in range(<Py_ssize_t>sizeof(GroupCount)):
-        even[g], odd[g] = load(book.padding + (first + g) * size), splat(<real>0)
-    for j in range(book.n_observed >> 1):
-        x, feature = splat(<real>book.row[2 * j]), values + book.offsets[2 * j]
-        for g in range(<Py_ssize_t>sizeof(GroupCount)):
-            gap = x - load(feature + g * stride)
-            even[g] = muladd(gap, gap, even[g])
-        x, feature = splat(<real>book.row[2 * j + 1]), values + book.offsets[2 * j + 1]
-        for g in range(<Py_ssize_t>sizeof(GroupCount)):
-            gap = x - load(feature + g * stride)
-            odd[g] = muladd(gap, gap, odd[g])
-    if book.n_observed & 1:
-        j = book.n_observed - 1
-        x, feature = splat(<real>book.row[j]), values + book.offsets[j]
-        for g in range(<Py_ssize_t>sizeof(GroupCount)):
-            gap = x - load(feature + g * stride)
-            even[g] = muladd(gap, gap, even[g])
-    for g in range(<Py_ssize_t>sizeof(GroupCount)):
-        store(book.scores + (first + g) * size, even[g] + odd[g])
+    cdef const real* at = book.padding + first * size
+    cdef real* scores = book.scores + first * size
+    cdef Vec[real] x, a = load(at), b = load(at + size)
+    cdef Vec[real] c = load(at + 2 * size), d = load(at + 3 * size)
+    cdef Vec[real] a2 = splat(<real>0), b2 = a2, c2 = a2, d2 = a2
+    for j in range(n >> 1):
+        x, at = splat(<real>book.row[2 * j]), values + book.offsets[2 * j]
+        a, b = add_square(a, x, at), add_square(b, x, at + stride)
+        c, d = add_square(c, x, at + 2 * stride), add_square(d, x, at + 3 * stride)
+        x, at = splat(<real>book.row[2 * j + 1]), values + book.offsets[2 * j + 1]
+        a2, b2 = add_square(a2, x, at), add_square(b2, x, at + stride)
+        c2, d2 = add_square(c2, x, at + 2 * stride), add_square(d2, x, at + 3 * stride)
+    if n & 1:
+        x, at = splat(<real>book.row[n - 1]), values + book.offsets[n - 1]
+        a, b = add_square(a, x, at), add_square(b, x, at + stride)
+        c, d = add_square(c, x, at + 2 * stride), add_square(d, x, at + 3 * stride)
+    store(scores, a + a2)
+    store(scores + size, b + b2)
+    store(scores + 2 * size, c + c2)
+    store(scores + 3 * size, d + d2)
+
+
+cdef inline void score_group(Codebook[real]* book, Py_ssize_t group) noexcept nogil:
+    cdef Py_ssize_t j, n = book.n_observed
+    cdef const real* values = group_values(book, group)
+    cdef Vec[real] even = load(book.padding + group * group_size(book)), odd = splat(<real>0)
+    for j in range(n >> 1):
+        even = add_square(even, splat(<real>book.row[2 * j]), values + book.offsets[2 * j])
+        odd = add_square(odd, splat(<real>book.row[2 * j + 1]), values + book.offsets[2 * j + 1])
+    if n & 1:
+        even = add_square(even, splat(<real>book.row[n - 1]), values + book.offsets[n - 1])
+    store(book.scores + group * group_size(book), even + odd)
 
 
 cdef inline void score_angles(Codebook[real]* book) noexcept nogil:
@@ -183,10 +192,14 @@ cdef inline void score_units(Codebook[real]* book) noexcept nogil:
     if is_angular(book):
         score_angles(book)
         return
+    # Lone groups wait on their own sums, so they go first and the others fill the time.
+    if book.n_groups & 3 == 3 and book.n_groups > 4:
+        score_four_groups(book, book.n_groups - 4)
+    else:
+        for g in range(book.n_groups & ~3, book.n_groups):
+            score_group(book, g)
     for g in range(book.n_groups >> 2):
-        score_groups(book, 4 * g, <Four*>NULL)
-    for g in range(book.n_groups & ~3, book.n_groups):
-        score_groups(book, g, <One*>NULL)
+        score_four_groups(book, 4 * g)
 
 
 cdef inline double exact_unit_score(Codebook[real]* book, Py_ssize_t unit) noexcept nogil:
@@ -223,13 +236,14 @@ cdef inline Py_ssize_t nearest_unit(Codebook[real]* book, const real* barred) no
     `barred` is NULL, or comes from reserve_by_unit and has infinity for the units to pass over.
     """
     cdef Py_ssize_t g, size = group_size(book)
-    cdef Vec[real] score, limit, best = splat(<real>INFINITY), second = best
+    cdef Vec[real] score, lowest, limit, best = splat(<real>INFINITY), second = best
     cdef Vec[real] group = splat(<real>0), best_group = group
     cdef real floor = book.tolerance * 8 if is_angular(book) else (
         4 * book.n_features * smallest_normal(barred)
     )
-    cdef real by_lane[16]
-    cdef unsigned near
+    cdef int32_t groups[16]
+    cdef real limits[16]
+    cdef unsigned near, lane
     for g in range(book.n_groups):
         score = load(book.scores + g * size)
         if barred:
@@ -237,13 +251,15 @@ cdef inline Py_ssize_t nearest_unit(Codebook[real]* book, const real* barred) no
         best_group = where(less(score, best), group, best_group)
         second, best = minimum(maximum(best, score), second), minimum(score, best)
         group = group + splat(<real>1)
-    limit = muladd(least(best), splat(<real>(1 + book.tolerance)), splat(floor))
+    store_integers(&groups[0], best_group)
+    lowest = least(best)
+    lane = lowest_bit(lane_bits(~less(lowest, best)))
+    limit = muladd(lowest, splat(<real>(1 + book.tolerance)), splat(floor))
     near = lane_bits(~less(limit, best))
     if near & (near - 1) or lane_bits(~less(limit, second)):
-        store(&by_lane[0], limit)
-        return settle_winner(book, barred, by_lane[0])
-    store(&by_lane[0], best_group)
-    return <Py_ssize_t>by_lane[lowest_bit(near)] * size + lowest_bit(near)
+        store(&limits[0], limit)
+        return settle_winner(book, barred, limits[0])
+    return groups[lane] * size + lane
 
 
 cdef inline void normalise_group(
@@ -263,10 +279,11 @@ cdef inline void move_group(Codebook[real]* book, Py_ssize_t group, Vec[real] ra
     """Add rate * (row - unit) to each unit of a group. A rate of 0 leaves a unit's bits alone."""
     cdef Py_ssize_t j
     cdef real* values = group_values(book, group)
+    cdef const real* row = book.row
     cdef Vec[real] unit, zero = splat(<real>0)
     for j in range(book.n_observed):
         unit = load(values + book.offsets[j])
-        store(values + book.offsets[j], muladd(splat(<real>book.row[j]) - unit, rates, unit))
+        store(values + book.offsets[j], muladd(splat(<real>row[j]) - unit, rates, unit))
     if book.is_unit:
         normalise_group(book, group, less(zero, rates) | less(rates, zero))
 

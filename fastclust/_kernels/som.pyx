@@ -1,6 +1,7 @@
 """The online rule of the self-organising map."""
 
 cimport numpy as cnp
+from libc.stdint cimport int32_t
 
 from .arrays cimport bind, reserve
 from .codebook cimport (
@@ -13,6 +14,16 @@ from .steps cimport Schedule, Step, open_schedule, run_steps, stage_of, weigh
 from .vec cimport VECTOR_BYTES, Vec, lane_bits, less, load, minimum, real, splat, store, where
 
 cnp.import_array()
+
+cdef enum:
+    SMALL_MAP = 256
+
+cdef struct Pulls:  # how strongly the units follow one winner in one stage
+    void* values  # by unit
+    int32_t* groups  # those with any value
+    int32_t n_groups
+    int32_t stage
+    unsigned winner
 
 cdef cppclass Map[T]:
     Codebook[T] book
@@ -27,7 +38,8 @@ cdef cppclass Map[T]:
     Py_ssize_t stage  # that the next two belong to
     T* table  # the kernel's values, laid out as the distances are
     Py_ssize_t reach  # the largest row offset with a value
-    T* pulls  # by unit, for the current winner
+    bint keeps_pulls  # for every winner, and not only the last
+    Pulls* pulls
 
 
 cdef inline void fill_table(Map[real]* som, Py_ssize_t stage) noexcept nogil:
@@ -44,45 +56,65 @@ cdef inline void fill_table(Map[real]* som, Py_ssize_t stage) noexcept nogil:
                 som.reach = max(som.reach, line % height - (som.n_rows - 1))
 
 
-cdef inline void soften_pushes(
-    Map[real]* som, Py_ssize_t winner, Py_ssize_t first, Py_ssize_t stop
-) noexcept nogil:
-    """Let a push fade with the unit's distance. One that grew with it would blow the map up."""
-    cdef Codebook[real]* book = &som.book
-    cdef Py_ssize_t g, unit, size = group_size(book)
-    cdef double nearest = unit_score(book, winner)
-    cdef Vec[real] pulls, fade
-    if not is_in_range(book.scores[winner]):
-        for unit in range(first * size, min(stop * size, book.count)):
-            if som.pulls[unit] < 0 and unit_score(book, unit) > 0:
-                som.pulls[unit] *= <real>(nearest / unit_score(book, unit))
-        return
-    for g in range(first, stop):
-        pulls = load(som.pulls + g * size)
-        fade = minimum(splat(<real>nearest) / load(book.scores + g * size), splat(<real>1))
-        store(som.pulls + g * size, where(less(pulls, splat(<real>0)), pulls * fade, pulls))
-
-
-cdef inline void pull_neighbours(Map[real]* som, unsigned winner, real rate) noexcept nogil:
-    cdef Codebook[real]* book = &som.book
-    cdef unsigned columns = som.n_columns, size = group_size(book)
-    cdef Py_ssize_t g, r, v, row = winner // columns, width = 2 * som.n_columns - 1
+cdef inline void find_pulls(Map[real]* som, Pulls* pulls, unsigned winner) noexcept nogil:
+    """Copy the table's values about the winner into the units' order."""
+    cdef unsigned columns = som.n_columns, size = group_size(&som.book)
+    cdef Py_ssize_t r, v, row = winner // columns, width = 2 * som.n_columns - 1
     cdef unsigned first = <unsigned>max(0, row - som.reach) * columns // size
     cdef unsigned stop = (<unsigned>min(som.n_rows, row + som.reach + 1) * columns - 1) // size + 1
     cdef const real* line = som.table + columns - 1 - winner % columns + width * (
         (row & (som.n_parities - 1)) * (2 * som.n_rows - 1) + som.n_rows - 1 - row
     )
-    cdef Vec[real] pulls, zero = splat(<real>0)
+    cdef real* values = <real*>pulls.values
+    cdef Vec[real] zero = splat(<real>0), some
     for r in range(first * size // columns, min(som.n_rows, (stop * size - 1) // columns + 1)):
         for v in range((columns + size - 1) // size):
-            store(som.pulls + r * columns + v * size, load(line + r * width + v * size))
-    store(som.pulls + book.count, zero)
-    if som.kernel == MEXICAN_HAT:
-        soften_pushes(som, winner, first, stop)
-    for g in range(first, stop):
-        pulls = load(som.pulls + g * size)
-        if lane_bits(less(zero, pulls) | less(pulls, zero)):
-            move_group(book, g, pulls * splat(rate))
+            store(values + r * columns + v * size, load(line + r * width + v * size))
+    store(values + som.book.count, zero)
+    pulls.winner, pulls.stage, pulls.n_groups = winner, som.stage, 0
+    for v in range(first, stop):
+        some, pulls.groups[pulls.n_groups] = load(values + v * size), v
+        pulls.n_groups += lane_bits(less(zero, some) | less(some, zero)) != 0
+
+
+cdef inline Vec[real] soften(
+    Codebook[real]* book, Py_ssize_t winner, Py_ssize_t group, Vec[real] pulls
+) noexcept nogil:
+    """Let a push fade with the unit's distance. One that grew with it would blow the map up."""
+    cdef Py_ssize_t lane, first = group * group_size(book)
+    cdef real ratios[16]
+    cdef Vec[real] fade = splat(book.scores[winner]) / load(book.scores + first)
+    if not is_in_range(book.scores[winner]):
+        for lane in range(group_size(book)):
+            ratios[lane] = <real>(unit_score(book, winner) / unit_score(book, first + lane))
+        fade = load(&ratios[0])
+    return where(less(pulls, splat(<real>0)), pulls * minimum(fade, splat(<real>1)), pulls)
+
+
+cdef inline void pull_neighbours(Map[real]* som, unsigned winner, real rate) noexcept nogil:
+    cdef Pulls* pulls = som.pulls + (winner if som.keeps_pulls else 0)
+    cdef Py_ssize_t i, group
+    cdef Vec[real] some
+    if pulls.stage != som.stage or pulls.winner != winner:
+        find_pulls(som, pulls, winner)
+    for i in range(pulls.n_groups):
+        group = pulls.groups[i]
+        some = load(<real*>pulls.values + group * group_size(&som.book))
+        if som.kernel == MEXICAN_HAT:
+            some = soften(&som.book, winner, group, some)
+        move_group(&som.book, group, some * splat(rate))
+
+
+cdef int reserve_pulls(Map[real]* som, list owner) except -1:
+    som.keeps_pulls = som.book.count <= SMALL_MAP
+    cdef Py_ssize_t i, count = som.book.count if som.keeps_pulls else 1
+    cdef Py_ssize_t n_groups = som.book.n_groups, room = (n_groups + 1) * group_size(&som.book)
+    cdef real* values = <real*>reserve(owner, count * room * sizeof(real))
+    cdef int32_t* groups = <int32_t*>reserve(owner, count * n_groups * sizeof(int32_t))
+    som.pulls = <Pulls*>reserve(owner, count * sizeof(Pulls))
+    for i in range(count):
+        som.pulls[i] = Pulls(values + i * room, groups + i * n_groups, 0, -1, 0)
+    return 0
 
 
 cdef void learn(Map[real]* som, const real* x, Py_ssize_t number, Py_ssize_t step) noexcept nogil:
@@ -108,7 +140,7 @@ cdef int run(real* values, lesson, units, distances, int kernel, rates, radii) e
     bind(&values, units, count * d)
     open_codebook(&som.book, values, count, d, open_source(lesson.rows).is_unit, owner)
     som.table = <real*>reserve(owner, n_offsets * sizeof(real) + VECTOR_BYTES)
-    som.pulls = <real*>reserve(owner, count * sizeof(real) + VECTOR_BYTES)
+    reserve_pulls(&som, owner)
     run_steps(lesson.rows, lesson.order, lesson.draws, <Step>learn[real], &som, count * d)
     read_units(&som.book, values)
     return 0

@@ -8,7 +8,7 @@ from .vec cimport prefetch
 ctypedef void (*Step)(void* job, const void* row, Py_ssize_t number, Py_ssize_t step) noexcept nogil
 
 cdef enum:
-    FETCHED_ROWS = 128
+    FETCHED_ROWS = 256
     TASK_VALUES = 1 << 22  # of the model, visited in one task
 
 cdef struct Feed:
@@ -26,18 +26,24 @@ cdef struct Schedule:  # a rate for each stage of equal length; the last stage n
     Py_ssize_t stage_steps
     Py_ssize_t first_step
     double* weights
+    Py_ssize_t stage
+    Py_ssize_t stage_end
 
 
 cdef inline int open_schedule(Schedule* schedule, lesson, rates) except -1:
     schedule.n_stages, schedule.stage_steps = len(rates), lesson.stage_steps
-    schedule.first_step = lesson.first_step
+    schedule.first_step, schedule.stage_end = lesson.first_step, 0
     bind(&schedule.rates, rates, schedule.n_stages)
     bind(&schedule.weights, lesson.weights, open_source(lesson.rows).n_rows)
     return 0
 
 
-cdef inline Py_ssize_t stage_of(const Schedule* schedule, Py_ssize_t step) noexcept nogil:
-    return min((schedule.first_step + step) // schedule.stage_steps, schedule.n_stages - 1)
+cdef inline Py_ssize_t stage_of(Schedule* schedule, Py_ssize_t step) noexcept nogil:
+    if step >= schedule.stage_end:
+        step = (schedule.first_step + step) // schedule.stage_steps
+        schedule.stage = min(step, schedule.n_stages - 1)
+        schedule.stage_end = (step + 1) * schedule.stage_steps - schedule.first_step
+    return schedule.stage
 
 
 cdef inline double weigh(const Schedule* schedule, double rate, Py_ssize_t number) noexcept nogil:
@@ -51,10 +57,13 @@ cdef inline void feed_rows(void* job, Py_ssize_t task, int _thread) noexcept nog
     cdef Py_ssize_t count = min(feed.capacity, feed.n_steps - start)
     cdef Py_ssize_t last = feed.source.n_features * (8 if feed.source.is_double else 4) - 1
     cdef const Py_ssize_t* ids = feed.order + start if feed.order else NULL
+    cdef const char* ahead
     cdef const void* rows[FETCHED_ROWS]
     feed.source.fetch(feed.source, 0 if ids else start, ids, count, rows, feed.buffer)
     for i in range(count):
-        prefetch(<const char*>rows[min(i + 4, count - 1)] + last)
+        ahead = <const char*>rows[min(i + 8, count - 1)]
+        prefetch(ahead)
+        prefetch(ahead + last)
         feed.learn(feed.job, rows[i], ids[i] if ids else start + i, start + i)
 
 

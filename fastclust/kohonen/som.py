@@ -23,7 +23,7 @@ from .._core.schedules import check_span, decay, decay_in_stages
 from .._core.seeding import unit_length
 from .._core.som import default_radii, initial_units, train_batch
 from .._core.starts import in_type_of
-from .._core.sums import cluster_weights
+from .._core.sums import cluster_weights, sum_by_label
 from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
 from .._labels import encode_classes
@@ -220,11 +220,10 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         self.cluster_centers_ = check_finite(units)
 
     def _label(self, rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-        self.labels_ = find_labels(rows, self.cluster_centers_, resolve_threads(self.n_threads))
-        return self._count(self.labels_, weights).astype(np.float64)
-
-    def _count(self, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return np.bincount(labels + 1, weights, len(self.cluster_centers_) + 1)[1:]
+        """Set `labels_`, and return the weight on each unit."""
+        units, n_threads = self.cluster_centers_, resolve_threads(self.n_threads)
+        self.labels_ = find_labels(rows, units, n_threads)
+        return cluster_weights(sum_by_label(rows, self.labels_, weights, len(units), n_threads)).copy()
 
     def _nearest(self, X: ArrayLike, k: int) -> tuple[np.ndarray, np.ndarray]:
         _, units = self._rows_and_centers(X)
@@ -273,7 +272,8 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         """Return the number, or the weight, of the rows on each unit, in the shape of the grid."""
         labels = self.predict(X)
         weights = check_weights(sample_weight, len(labels))
-        return self._count(labels, weights).reshape(self.grid_shape_)
+        counts = np.bincount(labels + 1, weights, len(self.cluster_centers_) + 1)
+        return counts[1:].reshape(self.grid_shape_)
 
     def label_map(self, X: ArrayLike, y: ArrayLike) -> np.ma.MaskedArray:
         """Return each unit's most frequent label in the grid's shape, masked where it has none."""
