@@ -1,5 +1,6 @@
 """The start of a self-organising map, and the batch rule."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,19 @@ from .seeding import random_rows, unit_length
 from .starts import given_units, in_type_of, principal_axes
 from .sums import cluster_means
 
+_RADII_PER_STRIDE = 1.15
+_FINE_EPOCHS = 2
 
-def default_radii(grid: Grid, kernel: str) -> tuple[float, float]:
-    """Return the first and last radius. A kernel that ends at its radius needs a larger one."""
-    factor = 1 if kernel == "gaussian" else 2
-    return factor * max(grid.shape) / 4, factor * grid.n_units**0.5 / 32
+
+def _radius_factor(kernel: str) -> int:
+    """A kernel that falls to zero at its radius needs twice the Gaussian's for the same effect."""
+    return 1 if kernel == "gaussian" else 2
+
+
+def default_radii(grid: Grid, kernel: str, is_online: bool) -> tuple[float, float]:
+    """Return the first and last radius."""
+    last = grid.n_units**0.5 / (28 if is_online else 32)
+    return _radius_factor(kernel) * max(grid.shape) / 4, _radius_factor(kernel) * last
 
 
 def initial_units(
@@ -52,14 +61,28 @@ def batch_step(
     return cluster_means(grid.smooth(sums, kernel, radius, n_threads), units, is_unit)
 
 
+def searched_units(grid: Grid, kernel: str, radius: float) -> np.ndarray:
+    """Return an even lattice of units, so fine that this neighbourhood blurs its gaps away."""
+    stride = max(1, radius / _radius_factor(kernel) // _RADII_PER_STRIDE)
+    rows, columns = (
+        np.linspace(0, side - 1, math.ceil((side - 1) / stride) + 1).round().astype(np.intp)
+        for side in grid.shape
+    )
+    return (rows[:, None] * grid.n_columns + columns).ravel()
+
+
 def train_batch(
     assignment: Assignment, units: np.ndarray, grid: Grid, kernel: str, radii: np.ndarray,
-    verbose: int,
+    coarse: bool, verbose: int,
 ) -> np.ndarray:  # fmt: skip
     """Return the units after an epoch at each radius. The assignment's labels belong to them."""
     is_unit, n_threads = assignment.rows.is_unit, assignment.n_threads
-    assignment.start(units)
     for epoch in steps(len(radii), "map", verbose):
-        units = batch_step(assignment.sums, units, grid, kernel, radii[epoch], is_unit, n_threads)
-        assignment.start(units)
+        is_coarse = coarse and epoch < len(radii) - _FINE_EPOCHS
+        searched = searched_units(grid, kernel, radii[epoch]) if is_coarse else slice(None)
+        assignment.start(units[searched])
+        sums = np.zeros((grid.n_units, assignment.sums.shape[1]))
+        sums[searched] = assignment.sums
+        units = batch_step(sums, units, grid, kernel, radii[epoch], is_unit, n_threads)
+    assignment.start(units)
     return units

@@ -253,7 +253,7 @@ cdef inline Py_ssize_t nearest_unit(Codebook[real]* book, const real* barred) no
         group = group + splat(<real>1)
     store_integers(&groups[0], best_group)
     lowest = least(best)
-    lane = lowest_bit(lane_bits(~less(lowest, best)))
+    lane = lowest_bit(~lane_bits(less(lowest, best)))
     limit = muladd(lowest, splat(<real>(1 + book.tolerance)), splat(floor))
     near = lane_bits(~less(limit, best))
     if near & (near - 1) or lane_bits(~less(limit, second)):

@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t
 
 from .arrays cimport bind
 from .codebook cimport (
-    Codebook, group_size, in_lane_of, move_unit, nearest_unit, open_codebook, present,
-    read_units, reserve_by_unit, score_units, unit_score,
+    Codebook, group_size, in_lane_of, is_in_range, move_unit, nearest_unit, open_codebook,
+    present, read_units, reserve_by_unit, score_units, unit_score,
 )
 from .projection cimport (
     Projection, add_gradient, apply_gradient, open_projection, read_matrix, renew_image,
@@ -167,17 +167,21 @@ cdef void measure_row(
     cdef double* out = model.out + number * model.n_classes
     cdef Codebook[real]* book = model.searched
     cdef bint is_usable = score_row(model, x)
-    cdef Py_ssize_t c, unit, winner
-    cdef double lowest
+    cdef Py_ssize_t c, winner, unit = 0
+    cdef double lowest, nearest
+    cdef bint is_plain
     for c in range(model.n_classes):
         out[c] = INFINITY if is_usable else NAN
     if not is_usable:
         return
     winner = nearest_unit(book, <real*>NULL)
-    lowest = unit_score(book, winner)
-    for unit in range(book.count):
-        c = model.classes[unit]
-        out[c] = min(out[c], unit_score(book, unit))
+    lowest, is_plain = unit_score(book, winner), is_in_range(book.scores[winner])
+    while unit < book.count:  # a class's prototypes lie together
+        c, nearest = model.classes[unit], INFINITY
+        while unit < book.count and model.classes[unit] == c:
+            nearest = min(nearest, book.scores[unit] if is_plain else unit_score(book, unit))
+            unit += 1
+        out[c] = min(out[c], nearest)
     for c in range(model.n_classes):  # rounding and ties must not hide the winner
         out[c] = max(out[c], lowest * (1 + 1e-12) + 1e-300)
     out[model.classes[winner]] = lowest

@@ -194,22 +194,21 @@ class LVQ(ClassifierMixin, OnlineLearner):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the class of each row's nearest prototype; the commonest for a row of NaN."""
         rows, prototypes = self._rows_and_prototypes(X)
+        commonest = self.class_weights_.argmax()
         if self._matrix is None:
             winners = find_labels(rows, prototypes, resolve_threads(self.n_threads))
-            return self.classes_[np.append(self._owners, self.class_weights_.argmax())[winners]]
-        return self.classes_[self._probabilities(rows, prototypes).argmax(axis=1)]
+            return self.classes_[np.append(self._owners, commonest)[winners]]
+        scores = self._class_scores(rows, prototypes)
+        return self.classes_[np.where(np.isnan(scores[:, 0]), commonest, scores.argmin(axis=1))]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return probabilities in proportion to each class's squared distance ** -sharpness_."""
-        return self._probabilities(*self._rows_and_prototypes(X))
-
-    def _probabilities(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
-        check_values(rows, resolve_threads(self.n_threads))
-        result = supports(self._class_scores(rows, prototypes), self.sharpness_)
+        result = supports(self._class_scores(*self._rows_and_prototypes(X)), self.sharpness_)
         result[np.isnan(result[:, 0])] = self.class_weights_ / self.class_weights_.sum()
         return result
 
     def _class_scores(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
+        check_values(rows, resolve_threads(self.n_threads))
         scores = np.empty((rows.n_rows, len(self.classes_)))
         matrix = None if self._matrix is None else in_type_of(rows, self._matrix)
         _kernels.lvq.measure(rows, in_type_of(rows, prototypes), self._owners, matrix, scores)
@@ -322,6 +321,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
         places = np.full(self._counts[number], self._owners.searchsorted(number))
         row = np.where(np.isnan(row), self.prototypes_.mean(axis=0), row)
         self.prototypes_ = np.insert(self.prototypes_, places, row, axis=0)
+        self._spread = max(self._spread, float(self.prototypes_.var(axis=0, dtype=float).sum()))
         self._owners = np.insert(self._owners, places, number)
         self._own_rates = np.insert(self._own_rates, places, self._rates()[0])
 

@@ -32,7 +32,7 @@ from ._online import OnlineLearner, check_finite, stream_steps
 if TYPE_CHECKING:
     from .._core.checks import RandomState
 
-_RATES = (0.5, 0.02)
+_RATES = (0.3, 0.01)
 
 
 class SelfOrganizingMap(OnlineLearner, CenterClusterer):
@@ -53,13 +53,17 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         The Mexican hat is online only.
     radius : "auto", float or (float, float), default="auto"
         The first radius, or the first and last, in grid units. "auto" goes from a quarter of the
-        longer side to 1/32 of the mean side for the Gaussian, and twice that for the others.
+        longer side to 1/32 of the mean side (1/28 online) for the Gaussian; twice that for others.
     learning_rate : "auto", float or (float, float), default="auto"
-        Online only. The first rate, or the first and last; "auto" is (0.5, 0.02).
+        Online only. The first rate, or the first and last; "auto" is (0.3, 0.01).
     schedule : {"exponential", "linear", "inverse", "constant"}, default="exponential"
         How radius and rate go from first to last.
     init : {"pca", "random"} or array-like, default="pca"
         A sheet along the two principal axes of a sample, random rows, or the units themselves.
+    coarse : bool or "auto", default="auto"
+        Batch only. While the neighbourhood is wide, seek winners among units about a radius apart.
+        This approximates those epochs; the last two and `labels_` use all units.
+        "auto" does so unless you give the start or the map is toroidal.
     metric : {"euclidean", "cosine"}, default="euclidean"
     shuffle : bool, default=True
         Online `fit` takes the rows in a fresh random order in each epoch.
@@ -116,6 +120,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         learning_rate: str | float | tuple[float, float] = "auto",
         schedule: str = "exponential",
         init: str | ArrayLike = "pca",
+        coarse: bool | str = "auto",
         metric: str = "euclidean",
         shuffle: bool = True,
         n_steps: int | str = "auto",
@@ -133,6 +138,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         self.learning_rate = learning_rate
         self.schedule = schedule
         self.init = init
+        self.coarse = coarse
         self.metric = metric
         self.shuffle = shuffle
         self.n_steps = n_steps
@@ -166,13 +172,16 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         grid, n_threads = self._checked_grid(), resolve_threads(self.n_threads)
         if self.neighborhood == "mexican_hat":
             raise ValueError('neighborhood="mexican_hat" needs algorithm="online".')
-        radii = decay(self.schedule, self._radii(grid), check_integer("n_epochs", self.n_epochs))
+        n_epochs = check_integer("n_epochs", self.n_epochs)
+        radii = decay(self.schedule, self._radii(grid, is_online=False), n_epochs)
+        is_apt = isinstance(self.init, str) and not grid.toroidal  # a torus folds worse with it
+        coarse = is_apt if self.coarse == "auto" else bool(self.coarse)
         table = condense(rows, weights, n_threads)
         check_squares(table.rows, n_threads)
         rng = as_generator(self.random_state)
         units = initial_units(self.init, grid, table.rows, table.weights, table.mean, rng)
         assignment = Assignment(table.rows, table.weights, False, n_threads)
-        units = train_batch(assignment, units, grid, self.neighborhood, radii, self.verbose)
+        units = train_batch(assignment, units, grid, self.neighborhood, radii, coarse, self.verbose)
         self._place(grid, units)
         self.labels_ = table.expand_labels(assignment.labels, n_threads)
         self.hits_ = cluster_weights(assignment.sums).copy()
@@ -182,13 +191,14 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         """Return the grid that the options describe, after checking those of the training."""
         grid = Grid(self.shape, self.topology, self.toroidal)
         neighbourhood_number(self.neighborhood)
+        check_choice("coarse", self.coarse, ("auto", True, False))
         check_span("learning_rate", self.learning_rate, _RATES, 1)
         decay(self.schedule, self._radii(grid), 1)
         stream_steps(self.n_steps, grid.n_units)
         return grid
 
-    def _radii(self, grid: Grid) -> tuple[float, float]:
-        return check_span("radius", self.radius, default_radii(grid, self.neighborhood))
+    def _radii(self, grid: Grid, is_online: bool = True) -> tuple[float, float]:
+        return check_span("radius", self.radius, default_radii(grid, self.neighborhood, is_online))
 
     def _place(self, grid: Grid, units: np.ndarray) -> None:
         self.cluster_centers_, self.grid_shape_ = units, grid.shape
@@ -223,7 +233,9 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         """Set `labels_`, and return the weight on each unit."""
         units, n_threads = self.cluster_centers_, resolve_threads(self.n_threads)
         self.labels_ = find_labels(rows, units, n_threads)
-        return cluster_weights(sum_by_label(rows, self.labels_, weights, len(units), n_threads)).copy()
+        return cluster_weights(
+            sum_by_label(rows, self.labels_, weights, len(units), n_threads)
+        ).copy()
 
     def _nearest(self, X: ArrayLike, k: int) -> tuple[np.ndarray, np.ndarray]:
         _, units = self._rows_and_centers(X)

@@ -159,6 +159,14 @@ def test_a_stream_whose_classes_come_one_after_another(rng, rule):
         cut.partial_fit(X[:1], [3])
 
 
+def test_a_stream_that_starts_with_constant_rows_still_learns(rng):
+    y = np.r_[np.zeros(1100, int), rng.integers(2, size=2000)]
+    X = (rng.standard_normal((len(y), 2)) + 4 * y[:, None]) * (np.arange(len(y)) >= 1100)[:, None]
+    X[np.argmax(y)] = 1  # the late class starts on a poor row
+    lvq = LVQ(n_steps=5000, random_state=0).partial_fit(X, y, classes=[0, 1])
+    assert lvq.score(X[1100:], y[1100:]) > 0.94
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

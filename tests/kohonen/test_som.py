@@ -13,7 +13,7 @@ from fastclust._core.schedules import decay
 
 LATTICES = [
     (shape, topology, toroidal)
-    for shape in [(11, 7), (7, 11), (1, 5), (5, 1), (4, 19), (2, 2), (1, 1)]
+    for shape in [(11, 7), (7, 11), (1, 5), (5, 1), (4, 19), (2, 2), (1, 1), (15, 18)]
     for topology in ["rectangular", "hexagonal"]
     for toroidal in [False, True]
 ]
@@ -125,6 +125,31 @@ def test_the_start_spans_the_principal_plane_with_its_long_side_first(rng):
     sheet = SelfOrganizingMap((9, 3), **options).fit(X).cluster_centers_.reshape(9, 3, 4)
     assert_allclose(abs(sheet[-1, 1] - sheet[0, 1]), [0, 0, 0, 15], atol=0.6)
     assert_allclose(abs(sheet[4, -1] - sheet[4, 0]), [0, 6, 0, 0], atol=0.6)
+
+
+@pytest.mark.parametrize("topology", ["rectangular", "hexagonal"])
+def test_the_coarse_search_gives_as_good_a_map(rng, topology):
+    X = rng.random((4000, 3)) * [3, 2, 0.3]
+    coarse, fine = (
+        SelfOrganizingMap((17, 24), topology=topology, coarse=c).fit(X) for c in ("auto", False)
+    )
+    assert not np.array_equal(coarse.cluster_centers_, fine.cluster_centers_)
+    assert coarse.quantization_error(X) < 1.02 * fine.quantization_error(X)
+    assert coarse.topographic_error(X) < fine.topographic_error(X) + 0.02
+    assert_array_equal(coarse.labels_, coarse.predict(X))
+
+
+def test_a_small_map_reuses_its_pulls_within_a_stage(isa, rng):
+    compare_online(rng, ((3, 4), "hexagonal", True), "gaussian", rng.standard_normal((1000, 2)))
+
+
+def test_a_given_start_is_searched_in_full(rng):
+    X, start = rng.random((200, 2)), rng.random((40, 2))
+    som = SelfOrganizingMap(40, init=start, radius=5, schedule="constant", n_epochs=4).fit(X)
+    distances = reference.grid_distances((1, 40))
+    assert_allclose(
+        som.cluster_centers_, reference.batch_map(X, 1, start, distances, "gaussian", [5] * 4)
+    )
 
 
 def test_schedules():

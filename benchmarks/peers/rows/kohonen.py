@@ -65,7 +65,9 @@ def our_lvq(X: np.ndarray, y: np.ndarray, start: np.ndarray, *_: object) -> Call
     return lambda: lvq.fit(X, y).prototypes_
 
 
-def r_class(X: np.ndarray, y: np.ndarray, start: np.ndarray, owners: np.ndarray, *_: object) -> Callable:
+def r_class(
+    X: np.ndarray, y: np.ndarray, start: np.ndarray, owners: np.ndarray, *_: object
+) -> Callable:
     call = f"lvq1(X, factor(y), list(x=start, cl=factor(owners)), {LVQ_EPOCHS * len(X)})$x"
     return r_call("class", call, X=X, y=y, start=start, owners=owners)
 
@@ -86,7 +88,11 @@ def lvq_error(name: str, limit: float) -> tuple[float, float]:
     return 100 * (1 - np.mean([model.score(*test) for model in models])), limit
 
 
-BATCH = {OURS: our_map, "fastersom": fastersom}
+BATCH = {
+    OURS: our_map,
+    f"{OURS} coarse=False": partial(our_map, coarse=False),
+    "fastersom": fastersom,
+}
 ONLINE = {
     OURS: partial(our_map, algorithm="online", n_epochs=1),
     "pyFlowSOM": flowsom,
