@@ -22,8 +22,8 @@ from .._core.rows import Rows, as_centers
 from .._core.threads import resolve_threads
 from ..cluster.fuzzy import warn_if_merged
 from .colours import dark_to_light
-from .pixels import ChannelAxis, as_pixels
-from .pyramid import Level, build_pyramid, enlarge, pixel_level
+from .pixels import ChannelAxis, Pixels, as_pixels
+from .pyramid import Level, as_slices, block_sides, blocks_at, enlarge, pyramids
 
 if TYPE_CHECKING:
     from .._core.checks import RandomState
@@ -119,10 +119,8 @@ class MultilevelFCM(BaseEstimator):
     ) -> Self:
         """Segment an image, or each slice of a volume, where `mask` is true and there is data."""
         check_integer("n_clusters", self.n_clusters)
-        levels, shape = self._read(image, mask)
-        if not levels[0].has_data.any():
-            raise ValueError("No pixel holds data: each is transparent, masked out or NaN.")
-        fit = self._fit_centers(levels)
+        pixels, shape = self._read(image, mask)
+        fit = self._fit_centers(pixels)
         centers = fit.model.centers[np.unique(fit.labels) if fit.n_empty else ...]
         self.cluster_centers_ = centers[dark_to_light(centers)]
         self.m_, self.n_iter_ = fit.model.m, fit.n_iter
@@ -134,16 +132,17 @@ class MultilevelFCM(BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self.block_sizes_ = [level.side for level in levels]
-        labels, depths, self.work_saved_ = self._descend(levels)
+        self.block_sizes_ = block_sides(int(self.block_size))
+        labels, depths, n_settled = self._segment(pixels)
+        self.work_saved_ = 1 - n_settled / _count_pixels(pixels)
         self.labels_, self.levels_ = labels.reshape(shape), depths.reshape(shape)
         return self
 
     def predict(self, image: ArrayLike | Image.Image, mask: ArrayLike | None = None) -> np.ndarray:
         """Return the label image under the fitted centres."""
         check_is_fitted(self)
-        levels, shape = self._read(image, mask)
-        return self._descend(levels)[0].reshape(shape)
+        pixels, shape = self._read(image, mask)
+        return self._segment(pixels)[0].reshape(shape)
 
     def fit_predict(
         self, image: ArrayLike | Image.Image, y: None = None, mask: ArrayLike | None = None
@@ -151,41 +150,34 @@ class MultilevelFCM(BaseEstimator):
         """Fit, and return `labels_`."""
         return self.fit(image, mask=mask).labels_
 
-    def _read(self, image: Any, mask: ArrayLike | None) -> tuple[list[Level], tuple[int, ...]]:
+    def _read(self, image: Any, mask: ArrayLike | None) -> tuple[Pixels, tuple[int, ...]]:
         check_number("block_size", check_integer("block_size", self.block_size), 1, _MAX_BLOCK)
         check_choice("rule", self.rule, ("pixels", "means"))
         if self.threshold != "auto":
             check_number("threshold", self.threshold, 0, 1)
         pixels = as_pixels(image, mask, self.channel_axis)
-        n_threads = resolve_threads(self.n_threads)
-        levels = build_pyramid(pixel_level(pixels), int(self.block_size), n_threads)
-        return levels, pixels.values.shape[:-1]
+        return as_slices(pixels), pixels.values.shape[:-1]
 
-    def _fit_centers(self, levels: list[Level]) -> FuzzyFit:
-        base = levels[-1]
-        n_pixels = np.count_nonzero(base.has_data)
-        ids = np.arange(n_pixels) if n_pixels <= _SAMPLE else even_places(_SAMPLE) * n_pixels
-        ids = ids.astype(np.intp)
-        if n_pixels < base.has_data.size:
-            ids = np.flatnonzero(base.has_data)[ids]
-        pixels = base.rows.take(ids)
+    def _fit_centers(self, image: Pixels) -> FuzzyFit:
+        places, n_channels = _sample_places(image), image.values.shape[-1]
+        pixels = Rows(image.values[places]).take(np.arange(len(places[0])))
         options = {name: getattr(self, name) for name in _FLAT_OPTIONS}
 
         def cluster(values: np.ndarray) -> FuzzyFit:
-            return fit_fuzzy(Rows(values), min(self.n_clusters, len(ids)), **options)
+            return fit_fuzzy(Rows(values), min(self.n_clusters, len(values)), **options)
 
         values = pixels.copy()
-        if self.rule == "means":
-            places, is_open = np.unravel_index(ids, base.has_data.shape), np.ones(len(ids), bool)
-            for level in levels[:-1]:
-                blocks = level.rows.take(level.locate(places))
+        if self.rule == "means" and self.block_size > 1:
+            is_open, n_threads = np.ones(len(pixels), bool), resolve_threads(self.n_threads)
+            for blocks in blocks_at(image, places, int(self.block_size), n_threads):
                 values[is_open] = blocks[is_open, :-1]
                 if not (fit := cluster(values)).n_empty:
                     is_open &= ~self._passes(Rows(blocks), fit.model.centers, fit.model.m)
             values[is_open] = pixels[is_open]
         fit = cluster(values)
         if fit.n_empty:  # the sample, or its means, may lack a colour of the image
-            fit = cluster(np.asarray(base.rows.data)[base.has_data.ravel()])
+            all_pixels = image.values if image.mask is None else image.values[image.mask]
+            fit = cluster(all_pixels.reshape(-1, n_channels))
         return fit
 
     def _passes(self, blocks: Rows, centers: np.ndarray, m: float) -> np.ndarray:
@@ -199,52 +191,70 @@ class MultilevelFCM(BaseEstimator):
         tops = describe_rows(blocks, model, "tops", resolve_threads(self.n_threads))
         return tops >= (_AUTO_THRESHOLD if is_auto else float(self.threshold))
 
-    def _descend(self, levels: list[Level]) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return the labels, the levels and the share of work saved."""
-        n_channels, n_threads = levels[-1].rows.n_features, resolve_threads(self.n_threads)
+    def _segment(self, image: Pixels) -> tuple[np.ndarray, np.ndarray, int]:
+        """Return the labels, the levels and the number of settled blocks."""
+        *grid, n_channels = image.values.shape
         if n_channels != self.cluster_centers_.shape[1]:
             raise ValueError(
                 f"The image has {n_channels} channels, but the model was fitted on "
                 f"{self.cluster_centers_.shape[1]}. Give both the same channels."
             )
         centers = as_centers(self.cluster_centers_, n_channels, "cluster_centers_")
-        labels = np.zeros(levels[0].has_data.shape, np.min_scalar_type(len(centers)))
-        depths, n_settled = np.zeros(labels.shape, np.int8), 0
+        n_threads, dtype = resolve_threads(self.n_threads), np.min_scalar_type(len(centers))
 
         def classify(rows: Rows) -> np.ndarray:
             """Return classes, and 0 for blocks that must be split."""
             if rows.n_features == n_channels:
-                return find_labels(rows, centers, n_threads).astype(labels.dtype) + 1
-            classes = find_labels(rows, _with_zero_spread(centers), n_threads).astype(labels.dtype)
+                return find_labels(rows, centers, n_threads).astype(dtype) + 1
+            classes = find_labels(rows, _with_zero_spread(centers), n_threads).astype(dtype)
             return (classes + 1) * self._passes(rows, centers, self.m_)
 
-        for depth, level in enumerate(levels):
-            if depth:
-                depths += labels == 0
-                labels, depths = (enlarge(a, levels[depth - 1], level) for a in (labels, depths))
-            classes = _where_open(level, (labels == 0) & level.has_data, classify)
-            n_settled += int(np.count_nonzero(classes))
-            labels += classes
-        if not level.has_data.all():
-            labels *= level.has_data
-            depths[~level.has_data] = -1
-        return labels, depths, 1 - n_settled / (int(np.count_nonzero(level.has_data)) or 1)
+        labels, depths, n_settled = np.empty(grid, dtype), np.empty(grid, np.int8), 0
+        for box, levels in pyramids(image, int(self.block_size), n_threads):
+            labels[box], depths[box], count = _descend(levels, classify, dtype)
+            n_settled += count
+        return labels, depths, n_settled
+
+
+def _sample_places(image: Pixels) -> tuple[np.ndarray, ...]:
+    """Return the slices, lines and columns of evenly spread pixels that hold data."""
+    grid, count = image.values.shape[:-1], _count_pixels(image)
+    if not count:
+        raise ValueError("No pixel holds data: each is transparent, masked out or NaN.")
+    ids = np.arange(count) if count <= _SAMPLE else (even_places(_SAMPLE) * count).astype(np.intp)
+    return np.unravel_index(ids if image.mask is None else np.flatnonzero(image.mask)[ids], grid)
+
+
+def _count_pixels(image: Pixels) -> int:
+    return image.values[..., 0].size if image.mask is None else int(np.count_nonzero(image.mask))
+
+
+def _descend(
+    levels: list[Level], classify: Callable[[Rows], np.ndarray], dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray, int]:
+    labels = np.zeros(levels[0].has_data.shape, dtype)
+    depths, n_settled = np.zeros(labels.shape, np.int8), 0
+    for depth, level in enumerate(levels):
+        if depth:
+            depths += labels == 0
+            labels, depths = (enlarge(grid, levels[depth - 1], level) for grid in (labels, depths))
+        is_open = (labels == 0) & level.has_data
+        # Picking rows out costs more than measuring a few too many, unless those may be NaN.
+        if 8 * np.count_nonzero(is_open) > is_open.size and (
+            level.side > 1 or level.has_data.all()
+        ):
+            classes = classify(level.rows).reshape(labels.shape) * is_open
+        else:
+            classes = np.zeros(labels.shape, dtype)
+            for ids, values in level.rows.chunks(np.flatnonzero(is_open)):
+                classes.ravel()[ids] = classify(Rows(values))
+        n_settled += int(np.count_nonzero(classes))
+        labels += classes
+    if not level.has_data.all():
+        labels *= level.has_data
+        depths[~level.has_data] = -1
+    return labels, depths, n_settled
 
 
 def _with_zero_spread(centers: np.ndarray) -> np.ndarray:
     return np.hstack([centers, np.zeros_like(centers[:, :1])])
-
-
-def _where_open(
-    level: Level, is_open: np.ndarray, classify: Callable[[Rows], np.ndarray]
-) -> np.ndarray:
-    """Return a grid with the classes of the open blocks, and 0 elsewhere."""
-    # Picking rows out costs more than measuring a few too many. Pixels without data may be NaN.
-    if 8 * np.count_nonzero(is_open) > is_open.size and (level.side > 1 or level.has_data.all()):
-        return classify(level.rows).reshape(is_open.shape) * is_open
-    grid = np.zeros(is_open.size, np.uint8)
-    for ids, values in level.rows.chunks(np.flatnonzero(is_open)):
-        classes = classify(Rows(values))
-        grid = grid.astype(classes.dtype, copy=False)
-        grid[ids] = classes
-    return grid.reshape(is_open.shape)

@@ -6,6 +6,7 @@ from sklearn.datasets import load_sample_image
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclust import FuzzyCMeans, MultilevelFCM, load, nearest, save
+from fastclust.image import pyramid
 
 
 def scene(rng, shape=(45, 70), n_channels=3, noise=3.0):
@@ -153,3 +154,16 @@ def test_masked_pixels_play_no_part(rng):
 def test_bad_options(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         MultilevelFCM(2, **option).fit(np.eye(4))
+
+
+@pytest.mark.parametrize("rule", ["pixels", "means"])
+@pytest.mark.parametrize("stripe_values", [1, 5000])
+def test_stripes_leave_no_trace(rng, monkeypatch, rule, stripe_values):
+    volume = np.stack([scene(rng, (37, 21))[0] for _ in range(5)])
+    volume[0, :20] = np.nan
+    model = MultilevelFCM(3, block_size=8, rule=rule, random_state=0).fit(volume)
+    labels, levels, centers = model.labels_, model.levels_, model.cluster_centers_
+    monkeypatch.setattr(pyramid, "_STRIPE_VALUES", stripe_values)
+    assert_array_equal(model.fit_predict(volume), labels)
+    assert_array_equal(model.levels_, levels)
+    assert_allclose(model.cluster_centers_, centers)
