@@ -222,7 +222,9 @@ cdef int open_pass(
         MIN_BLOCK_ROWS,
     )
     scan.capacity = min(scan.capacity, round_up(n, tile))
-    scan.span_rows = round_up(max(scan.span_rows, min(1024, n // 8)), scan.capacity)
+    if not job.norm.factors:  # with them, so long a span could keep Ctrl-C waiting
+        scan.span_rows = max(scan.span_rows, min(1024, n // 8))
+    scan.span_rows = round_up(scan.span_rows, scan.capacity)
     return open_blocks(
         scan, k + SPARE_CENTERS, lay_out(&scratch, job, scan.source, k, scan.capacity, NULL), owner
     )

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from math import isqrt
 from typing import Any, NamedTuple
 
@@ -28,6 +29,9 @@ from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
 
 _AUTO_MOST = 40
+_PEAK_HEIGHT = 0.7  # more than the silhouette of data without clusters
+_PEAK_RISE = 0.05
+_PEAK_ROWS = 20  # per cluster; fewer make peaks by chance
 
 
 class Choice(NamedTuple):
@@ -125,9 +129,10 @@ def choose_k(
     k_range : iterable of int, default=range(2, 16)
         Values above the number of distinct rows are left out.
     index : str, default="auto"
-        Highest wins for "silhouette" (in its simplified form, and what "auto" means),
-        "calinski_harabasz" and the normalised "partition_coefficient"; lowest for
-        "partition_entropy", "xie_beni" and "fukuyama_sugeno". The last four need memberships.
+        Highest wins for "silhouette" (in its simplified form), "calinski_harabasz" and the
+        normalised "partition_coefficient"; lowest for "partition_entropy", "xie_beni" and
+        "fukuyama_sugeno". The last four need memberships. "auto" is the silhouette, but prefers a
+        clear second peak above 0.7 at a higher k, which outliers or remote groups would hide.
     sample_weight : array-like of shape (n_rows,), optional
 
     Returns
@@ -230,10 +235,30 @@ def _search(
         rounds = steps(len(starts), "choosing k", options.get("verbose", 0))
         scores = {len(starts[i]): rate(starts[i]) for i in rounds}
     k = rule.best(scores, key=scores.__getitem__)
+    if index == "auto":
+        k = _finest_peak(scores, k, table.rows.n_rows // _PEAK_ROWS)
     best = fit(starts[counts.index(k)], X, sample_weight, **fixed)
     if is_warm:
         best.set_params(init=options["init"])
     return Choice(k, scores, best, k == counts[-1] or k == counts[0] > 2)
+
+
+def _finest_peak(scores: dict[int, float], best: int, most: int) -> int:
+    """Move on to clear peaks at higher k.
+
+    Remote rows or groups make any coarse split look good, and hide the clusters within it.
+    """
+    while True:
+        later = [k for k in scores if k > best]
+        dips = accumulate((scores[k] for k in later), min)
+        peaks = [
+            k
+            for k, after, dip in zip(later, later[1:], dips, strict=False)
+            if k <= most and scores[k] > max(_PEAK_HEIGHT, dip + _PEAK_RISE, scores[after])
+        ]
+        if not peaks:
+            return best
+        best = max(peaks, key=scores.__getitem__)
 
 
 def _check_estimator(estimator: Any) -> dict[str, Any]:

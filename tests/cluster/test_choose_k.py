@@ -40,7 +40,8 @@ def test_finds_the_number_of_clusters(rng, estimator):
 
 @pytest.mark.parametrize(
     ("name", "k"),
-    {"s1": 15, "s2": 15, "s3": 15, "s4": 15, "a1": 20, "r15": 15, "d31": 31, "hepta": 7}.items(),
+    [(name, 15) for name in ("s1", "s2", "s3", "s4", "r15")]
+    + [("a1", 20), ("d31", 31), ("hepta", 7), ("unbalance", 8)],
 )
 @pytest.mark.parametrize("make", [KMeans, FuzzyCMeans])
 def test_benchmark_sets(data_dir, make, name, k):
@@ -81,6 +82,12 @@ def test_scores_are_the_named_index(rng, index, best, score):
 def test_the_edge_of_the_range_is_reported(rng, k_range, k):
     with pytest.warns(UserWarning, match=f"best k, {k}, is at the edge"):
         assert choose_k(five_clusters(rng), k_range=k_range).at_edge
+
+
+def test_an_outlier_does_not_hide_the_clusters(rng):
+    X = np.vstack([five_clusters(rng), np.full(5, 1000)])
+    assert choose_k(X, index="silhouette").k == 2
+    assert choose_k(X).k == 6
 
 
 def test_weights_hide_rows(rng):
