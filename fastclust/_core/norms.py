@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import _kernels
 from .rows import Rows
 from .sums import cluster_means, sum_by_label
 
@@ -36,7 +37,7 @@ class Norm(NamedTuple):
             offsets = offsets * self.scales
         if self.factors is None:
             return offsets
-        return _fill_gaps(offsets, self.factors[0]) @ self.factors[0].T
+        return _apply(self.factors[0], _fill_gaps(offsets, self.factors[0]))
 
     def unmap(self, points: np.ndarray) -> np.ndarray:
         if self.factors is not None:
@@ -74,15 +75,14 @@ class Whitening(NamedTuple):
 
 def diagonal_norm(rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int) -> Norm:
     """Return the norm that gives each column a variance of 1."""
-    sums: np.ndarray | int = 0
+    sums = np.zeros((2, _kernels.accumulate.width(rows)))
     for ids, values in rows.chunks():
         offsets = np.subtract(values, mean, dtype=np.float64)
-        powers = rows.like(np.hstack([offsets, offsets**2]))
-        sums = sums + sum_by_label(
-            powers, None, None if weights is None else weights[ids], 1, n_threads
-        )
-    moments = cluster_means(np.asarray(sums), np.zeros((1, 2 * rows.n_features)), False)
-    first, second = moments.reshape(2, -1)
+        shares = None if weights is None else weights[ids]
+        sums[:1] += sum_by_label(rows.like(offsets), None, shares, 1, n_threads)
+        offsets *= offsets
+        sums[1:] += sum_by_label(rows.like(offsets), None, shares, 1, n_threads)
+    first, second = cluster_means(sums, np.zeros((2, rows.n_features)), False)
     variances = second - first**2  # `mean` is rounded, so even a constant column has offsets
     return Norm(np.where(variances > 1e-9 * second, variances, np.inf) ** -0.5)
 
@@ -118,13 +118,18 @@ def cluster_norms(whitening: Whitening, covariances: np.ndarray) -> tuple[Norm, 
     return Norm(scales, _as_triangles(maps), volumes * sizes), roots
 
 
+def _apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Avoid BLAS where that is cheap: its idle threads would slow the kernels that follow."""
+    return points @ matrix.T if len(matrix) > 48 else np.einsum("nj,ij->ni", points, matrix)
+
+
 def _fill_gaps(offsets: np.ndarray, factor: np.ndarray) -> np.ndarray:
     """Give gaps their expected values, since mapping would spread NaN over the whole row."""
     is_gap = np.isnan(offsets)
     if not is_gap.any():
         return offsets
     filled, precision = np.where(is_gap, 0, offsets), factor.T @ factor
-    counts, pulls = is_gap.sum(axis=1), filled @ precision
+    counts, pulls = is_gap.sum(axis=1), _apply(precision, filled)
     for count in np.unique(counts[counts > 0]):
         alike = np.flatnonzero(counts == count)
         for ids in np.array_split(alike, 1 + (len(alike) * count**2 >> 20)):

@@ -56,8 +56,8 @@ def xie_beni_index(
     Examples
     --------
     >>> from fastclust.metrics import xie_beni_index
-    >>> xie_beni_index([[-1], [1], [10]], [[1, 0], [1, 0], [0, 1]], [[0], [10]]) * 300
-    2.0
+    >>> xie_beni_index([[-3], [3], [2]], [[1, 0], [1, 0], [0, 1]], [[0], [2]])
+    1.5
     """
     partition = _as_partition(memberships, sample_weight, 2)
     _, centers, distances = _measure(X, partition, centers, n_threads)
@@ -107,7 +107,7 @@ def _as_partition(
 def _measure(
     X: ArrayLike, partition: Partition, centers: ArrayLike, n_threads: int | None
 ) -> tuple[Rows, np.ndarray, np.ndarray]:
-    rows = as_rows(X)
+    rows = as_rows(X, allow_sparse=True)
     centers = as_centers(centers, rows.n_features)
     if partition.memberships.shape != (shape := (rows.n_rows, len(centers))):
         raise ValueError(

@@ -3,6 +3,7 @@ import re
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import fuzzy as reference
@@ -17,6 +18,7 @@ from fastclust import FuzzyCMeans, KMeans
 from fastclust._core.memberships import Model, soft_sums
 from fastclust._core.norms import NORMS
 from fastclust._core.rows import as_rows
+from fastclust._core.sums import cluster_means
 
 merging_allowed = pytest.mark.filterwarnings("ignore:Some centres merged")
 
@@ -323,6 +325,30 @@ def test_blank_and_infinite_rows(rng, norm, dtype):
     for method in (model.predict, model.predict_proba, model.transform, model.score, model.fit):
         with pytest.raises(ValueError, match="row 70, column 1"):
             method(X)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_storage_does_not_matter(rng, norm):
+    X = (30 * blobs(rng, 200, 3, 3)).round()
+    frozen = np.asfortranarray(X)
+    frozen.flags.writeable = False
+    model = FuzzyCMeans(3, norm=norm, random_state=0)
+    expected = model.fit(X).predict_proba(X)
+    for form in (frozen, X.astype(">f8"), X.astype(np.float16), pd.DataFrame(X).astype("Int16")):
+        model.fit(form).cluster_centers_.flags.writeable = False
+        assert_allclose(model.predict_proba(form), expected, atol=1e-4)
+        assert_allclose(model.predict_proba(X), expected, atol=1e-4)
+
+
+def test_a_column_of_nan_is_named():
+    with pytest.raises(ValueError, match="only NaN in column 'b'"):
+        FuzzyCMeans(2).fit(pd.DataFrame({"a": [1, 2, 3], "b": np.nan}))
+
+
+def test_more_than_2_to_the_24_rows_in_a_cluster():
+    X = np.broadcast_to(np.float32([0.1, 60000]), (2**24 + 2**20, 2))
+    part = soft_sums(as_rows(X), None, Model(np.float32([[0, 59999]]), 2), 2)
+    assert_allclose(cluster_means(part.sums, X[:1].copy(), False), X[:1], rtol=3e-6)
 
 
 @pytest.mark.parametrize(

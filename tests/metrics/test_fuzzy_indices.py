@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from reference import fuzzy as reference
 from samples import blobs, with_gaps
+from scipy.sparse import csr_matrix
 from scipy.spatial.distance import pdist
 from scipy.stats import entropy
 
@@ -41,6 +42,13 @@ def test_weights_equal_repeats(rng):
     X, u, counts = rng.random((50, 2)), rng.dirichlet([1] * 3, 50), rng.integers(4, size=50)
     repeated = all_indices(X.repeat(counts, axis=0), u.repeat(counts, axis=0), X[:3])
     assert all_indices(X, u, X[:3], sample_weight=counts) == pytest.approx(repeated)
+
+
+def test_sparse_rows(rng):
+    X, u = rng.random((50, 4)).round(), rng.dirichlet([1] * 3, 50)
+    assert all_indices(csr_matrix(X), u, np.eye(3, 4)) == pytest.approx(
+        all_indices(X, u, np.eye(3, 4))
+    )
 
 
 def test_extremes():

@@ -1,5 +1,6 @@
-"""F1, F2 and Q2: fuzzy c-means. Every fit returns its centres."""
+"""F1 to F3 and Q2: fuzzy c-means. Every fit returns its centres."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -32,6 +33,7 @@ def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
 
 def ours(X: np.ndarray, centers: np.ndarray, m: float, iterations: int = ITERATIONS) -> Callable:
     model = public("FuzzyCMeans")(len(centers), m=m, init=centers, max_iter=iterations, tol=0)
+    warnings.filterwarnings("ignore", "Some centres merged")  # the check for that is still timed
     return lambda: model.fit(X).cluster_centers_
 
 
@@ -64,7 +66,12 @@ def assess(found: np.ndarray, X: np.ndarray, centers: np.ndarray, m: float) -> t
 
 
 def check(our: np.ndarray, their: np.ndarray, X: np.ndarray, *_: object) -> str | None:
-    return None if abs(our - their).max() < 1e-3 * X.std() else "the centres differ"
+    """The margin is for the peers' float32 sums."""
+    return (
+        None
+        if abs(our - their).max() < (1e-6 if X.dtype == float else 1e-2) * X.std()
+        else "the centres differ"
+    )
 
 
 def race(row: str, name: str, target: float, rows: Callable, k: int, m: float) -> Race:
@@ -95,6 +102,16 @@ CASES = [
     race("F1", "aerial float64 c6 m2", 50, partial(aerial_pixels, np.float64), 6, 2),
     race("F1", "aerial uint8 c6 m2", 150, partial(aerial_pixels, np.uint8), 6, 2),
     race("F2", "100kx32 float64 c32 m1.5", 12, F2_ROWS, 32, 1.5),
+    race("F3", "1000x8 float64 c5 m2", 2, partial(blobs, 1000, 8, 5, 3.0, np.float64), 5, 2),
+    race("F3", "50kx12 float32 c10 m1.7", 2, partial(blobs, 50_000, 12, 10, 2.0), 10, 1.7),
+    race(
+        "F3",
+        "5kx300 float64 c16 m1.13",
+        2,
+        partial(blobs, 5000, 300, 16, 1.0, np.float64),
+        16,
+        1.13,
+    ),
     *[Limit("Q2", f"k-means gap / fuzzy gap, {n}", "x", partial(shrinkage, n)) for n in TABLES],
     Limit("gaps", "fuzzy 100kx32 c32, 10% missing", "x", partial(time_ratio, with_gaps, 2)),
     Limit(
