@@ -17,6 +17,7 @@ from ..appraisal.stages import Appraisal, three_stage
 from ..io.columns import find_columns, listing, measurements
 from ..io.style import Style
 from ..io.tables import Table, read_table
+from ..io.totals import refuse_totals
 from . import rows
 from .figures import figure
 from .report import Report, count
@@ -37,6 +38,7 @@ def _appraise(spec: dict[str, Any], table: Table, arguments: Namespace) -> Repor
     features = read_groups(spec["groups"])
     amounts = dict.fromkeys([spec["price"], *(f.column for f in features if f.has_base)])
     used = measurements(table, list(amounts))
+    refuse_totals(table, used)
     columns = dict(zip(amounts, used.values.T, strict=True))
     _check_amounts(columns, spec["price"])
     columns |= {f.column: _words(table, f) for f in features if not f.has_base}

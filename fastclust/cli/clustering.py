@@ -13,6 +13,7 @@ from .._core.rows import as_rows
 from ..io.columns import measurements
 from ..io.style import Style
 from ..io.tables import read_table
+from ..io.totals import refuse_totals
 from . import rows
 from .arguments import fit_options
 from .figures import draw_clusters, figure
@@ -37,6 +38,7 @@ def cluster_table(arguments: Namespace, style: Style) -> Report:
     table = read_table(arguments.table, style)
     used = measurements(table, arguments.columns, arguments.exclude)
     used.require_values()
+    refuse_totals(table, used)
     rows.describe_input(table, used, report)
     scaling = (Scaling.standard if arguments.scale else Scaling.none)(used.values)
     X = scaling.apply(used.values)

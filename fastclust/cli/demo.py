@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> Report:
 
     check_outputs([arguments.output])
     report = Report(["Photograph: china.jpg from scikit-learn, by danielbuechele (CC BY 2.0)."])
-    labels, palette = classify_by_colour(Pixels(load_sample_image("china.jpg")), arguments, report)
-    write_labels(arguments.output, labels, palette)
+    result = classify_by_colour(Pixels(load_sample_image("china.jpg")), arguments, report)
+    write_labels(arguments.output, result.labels, result.palette)
     report.wrote("output", arguments.output)
     return report

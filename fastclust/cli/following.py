@@ -102,14 +102,17 @@ def follow_pipe(arguments: Namespace, style: Style) -> Report:
     suffix = arguments.output.suffix.lower()
     if suffix in (".parquet", ".npy"):
         raise ValueError(f"A pipe cannot be followed into a {suffix} file. Write .csv, .tsv or -.")
+    if style.skip_last:
+        raise ValueError("A pipe's last rows are not known in time to drop. Leave out --skip-last.")
     follower = Follower(arguments)
     sizes = np.zeros(arguments.clusters + 1, np.int64)
     with ExitStack() as stack:
         source: Any = sys.stdin.buffer
         if arguments.table != STANDARD_STREAM:
             source = stack.enter_context(arguments.table.open("rb"))
-        sink = sys.stdout.buffer
-        if arguments.output != STANDARD_STREAM:
+        if arguments.output == STANDARD_STREAM:
+            sink = sys.stdout.buffer
+        else:
             draft = stack.enter_context(atomic_output(arguments.output))
             sink = stack.enter_context(draft.open("wb"))
         try:

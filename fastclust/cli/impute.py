@@ -35,6 +35,7 @@ def run(arguments: Namespace) -> Report:
     from ..impute.online import OnlineImputer
     from ..io.columns import measurements
     from ..io.tables import read_table
+    from ..io.totals import refuse_totals
     from .filling import write_filled
     from .rows import describe_input
     from .saving import save_model
@@ -43,6 +44,7 @@ def run(arguments: Namespace) -> Report:
     table = read_table(arguments.table, style)
     used = measurements(table, arguments.columns, arguments.exclude)
     used.require_values()
+    refuse_totals(table, used)
     describe_input(table, used, report)
     imputer = OnlineImputer(**fit_options(arguments))
     write_filled(arguments.output, table, used, imputer.fit_transform(used.values), report)

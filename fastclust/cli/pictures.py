@@ -4,17 +4,30 @@ import os
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+import fastclust
+
 from ..image.colours import cluster_colours
 from ..image.pixels import Pixels
-from ..io.images import read_image
-from ..io.palette import class_palette
-from .arguments import fit_options
+from ..io.images import read_image, write_confidence, write_labels, write_picture
+from ..io.overlay import blend
+from ..io.palette import class_palette, distinct_palette
+from .arguments import MAX_CLASSES, fit_options
+from .figures import figure
 from .report import Report, count
+
+
+class Result(NamedTuple):
+    """`palette[i]` shows label `i + 1`. `tints` does so in overlays, where mean colours vanish."""
+
+    labels: np.ndarray
+    palette: np.ndarray
+    tints: np.ndarray | None = None
+    confidence: np.ndarray | None = None
 
 
 def read_picture(path: Path) -> Pixels:
@@ -29,27 +42,41 @@ def read_picture(path: Path) -> Pixels:
         os.close(standard_error)
 
 
-def classify_by_colour(
-    pixels: Pixels, arguments: Namespace, report: Report
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the labels that k-means gives, and a palette of the classes' mean colours."""
+def classify_by_colour(pixels: Pixels, arguments: Namespace, report: Report) -> Result:
+    """Run k-means on colour, without the second that importing scikit-learn takes."""
     start = time.perf_counter()
     labels, colours = cluster_colours(pixels, arguments.classes, **fit_options(arguments))
-    palette = class_palette(colours, pixels.values.dtype)
-    describe_classes(labels, palette, time.perf_counter() - start, report)
+    result = Result(labels, class_palette(colours, pixels.values.dtype))
+    describe_classes(result, start, report)
     if len(colours) < arguments.classes:
         report.add(f"The image has too few distinct colours for {arguments.classes} classes.")
-    return labels, palette
+    return result
 
 
-def describe_classes(
-    labels: np.ndarray, palette: np.ndarray, seconds: float, report: Report
-) -> None:
-    height, width = labels.shape
-    no_data, *sizes = Image.fromarray(labels).histogram()[: len(palette) + 1]
+def classify(segmenter: Any, pixels: Pixels, with_confidence: bool) -> Result:
+    """Label an image with a fitted ImageSegmenter, in its scribbles' colours if it had any."""
+    classes = segmenter.classes_
+    if classes.max() > MAX_CLASSES:
+        raise ValueError(
+            f"The model has a class {classes.max()}, and a label image holds up to {MAX_CLASSES}. "
+            "Renumber the classes, or call predict from Python."
+        )
+    found = segmenter.predict(pixels.values, mask=pixels.mask, return_confidence=with_confidence)
+    labels, confidence = found if with_confidence else (found, None)
+    if hasattr(segmenter, "palette_"):
+        return Result(labels, segmenter.palette_, segmenter.palette_, confidence)
+    palette = np.zeros((classes.max(), 3), np.uint8)
+    palette[classes - 1] = class_palette(segmenter.colours_, pixels.values.dtype)
+    return Result(labels, palette, None, confidence)
+
+
+def describe_classes(result: Result, start: float, report: Report) -> None:
+    seconds = time.perf_counter() - start
+    height, width = result.labels.shape
+    no_data, *sizes = Image.fromarray(result.labels).histogram()[: len(result.palette) + 1]
     classes: list[dict[str, Any]] = [
         {"label": label, "pixels": size, "colour": f"#{colour.tobytes().hex()}"}
-        for label, (size, colour) in enumerate(zip(sizes, palette, strict=True), 1)
+        for label, (size, colour) in enumerate(zip(sizes, result.palette, strict=True), 1)
         if size
     ]
     report.add(
@@ -70,3 +97,23 @@ def describe_classes(
     )
     if no_data:
         report.add(f"Pixels with no data (label 0): {no_data:,}.")
+
+
+def write_pictures(
+    result: Result, pixels: Pixels, source: Path, arguments: Namespace, report: Report
+) -> None:
+    write_labels(arguments.output, result.labels, result.palette, like=source)
+    report.wrote("output", arguments.output)
+    if result.confidence is not None:
+        write_confidence(arguments.confidence, result.confidence, like=source)
+        report.wrote("confidence", arguments.confidence)
+    tints = distinct_palette(len(result.palette)) if result.tints is None else result.tints
+    if arguments.overlay:
+        write_picture(arguments.overlay, blend(pixels, result.labels, tints), like=source)
+        report.wrote("overlay", arguments.overlay)
+    if arguments.plot:
+        with figure(arguments.plot, report) as (ax,):
+            image = np.ma.masked_array(pixels.values)
+            if pixels.mask is not None:
+                image[~pixels.mask] = np.ma.masked
+            fastclust.plot.overlay(image, result.labels, colors=tints, channel_axis=-1, ax=ax)

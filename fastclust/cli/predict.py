@@ -1,10 +1,14 @@
 """``fastclust predict``: apply a saved model to a new table or image."""
 
+import sys
+import time
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from ..io.output import check_outputs
-from .arguments import Commands, Parser, add_threads_option, path_ending
+from .arguments import IMAGE_SUFFIXES, Commands, Parser, add_threads_option, path_ending
+from .image_options import add_picture_options, check_picture_outputs
 from .report import Report
 from .saving import set_everywhere
 from .table_options import TABLE_SUFFIXES, add_reading_options, table_style
@@ -14,7 +18,8 @@ _DESCRIPTION = """Apply a model from --save or fastclust.save to new data.
 A table's columns are matched to the model's by name, in any order."""
 _EXAMPLES = """examples:
   fastclust predict model.fcl new.csv -o groups.csv
-  fastclust predict model.fcl renamed.csv -o groups.csv --columns cost,mass"""
+  fastclust predict model.fcl renamed.csv -o groups.csv --columns cost,mass
+  fastclust predict cover.fcl next-year.tif -o cover.tif --confidence sure.tif"""
 
 
 def add_parser(commands: Commands) -> Parser:
@@ -23,32 +28,66 @@ def add_parser(commands: Commands) -> Parser:
     )
     parser.add_argument("model", type=Path, metavar="MODEL", help="a saved model")
     parser.add_argument(
-        "input", type=Path, metavar="INPUT", help="a table, or - for standard input"
+        "input", type=Path, metavar="INPUT", help="an image, a table, or - for standard input"
     )
     parser.add_argument(
         "-o",
         "--output",
-        type=path_ending(*TABLE_SUFFIXES, or_stream=True),
+        type=path_ending(*TABLE_SUFFIXES, *IMAGE_SUFFIXES, or_stream=True),
         required=True,
         metavar="OUT",
-        help="the table to write, or - for standard output",
+        help="the label image or table to write, or - for standard output",
     )
     parser.add_argument(
         "--memberships", action="store_true", help="add each row's share in each cluster or class"
     )
+    add_picture_options(parser)
     add_threads_option(parser)
     add_reading_options(parser)
     return parser
 
 
 def run(arguments: Namespace) -> Report:
+    from ..image.segmenter import ImageSegmenter
     from ..io.models import load
 
-    check_outputs([arguments.output], [arguments.model, arguments.input])
     model = load(arguments.model)
-    set_everywhere(model, n_threads=arguments.threads, verbose=0)
+    set_everywhere(model, n_threads=arguments.threads, verbose=sys.stderr.isatty())
+    is_for_images = isinstance(model, ImageSegmenter)
+    if is_for_images != (arguments.output.suffix.lower() in IMAGE_SUFFIXES):
+        kind, suffixes = ("images", IMAGE_SUFFIXES) if is_for_images else ("tables", TABLE_SUFFIXES)
+        raise ValueError(
+            f"The model is for {kind}. Give an output that ends in {' or '.join(suffixes)}."
+        )
+    for option in (
+        ("memberships", "columns", "exclude")
+        if is_for_images
+        else ("overlay", "confidence", "plot")
+    ):
+        if getattr(arguments, option):
+            raise ValueError(
+                f"--{option} does not apply to this {type(model).__name__}. Leave it out."
+            )
+    if is_for_images:
+        return _predict_image(model, arguments)
     style = table_style(arguments)
+    check_outputs([arguments.output], [arguments.model, arguments.input])
 
     from .predicting import predict_table
 
     return predict_table(model, arguments, style)
+
+
+def _predict_image(segmenter: Any, arguments: Namespace) -> Report:
+    from .pictures import classify, describe_classes, read_picture, write_pictures
+
+    if not hasattr(segmenter, "classes_"):
+        raise ValueError(f"The ImageSegmenter in {arguments.model} is not fitted. Fit it first.")
+    check_picture_outputs(arguments, [arguments.model, arguments.input])
+    report = Report(facts={"estimator": type(segmenter).__name__})
+    pixels = read_picture(arguments.input)
+    start = time.perf_counter()
+    result = classify(segmenter.set_params(channel_axis=-1), pixels, bool(arguments.confidence))
+    describe_classes(result, start, report)
+    write_pictures(result, pixels, arguments.input, arguments, report)
+    return report

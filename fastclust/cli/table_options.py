@@ -81,6 +81,12 @@ def add_reading_options(parser: Parser, *, choose_columns: bool = True) -> None:
         help="the number of lines above the table (default: found)",
     )
     group.add_argument(
+        "--skip-last",
+        type=whole_number(0, _MAX_SKIP),
+        metavar="N",
+        help="the number of rows to drop from the end, such as totals and notes",
+    )
+    group.add_argument(
         "--header",
         action=argparse.BooleanOptionalAction,
         help="whether the first row names the columns (default: found)",
@@ -99,6 +105,7 @@ def table_style(arguments: argparse.Namespace) -> Style:
         encoding=arguments.encoding,
         separator=arguments.separator,
         skip=arguments.skip,
+        skip_last=arguments.skip_last,
         header=arguments.header,
         decimal=decimal,
         thousands=arguments.thousands,

@@ -129,7 +129,8 @@ def _read_column(table: Table, position: int, required: bool) -> np.ndarray | st
         row = parsed.words[0]
         raise ValueError(
             f"{_place(table, name, row)} has {cells[row][:40]!r}, which is not a number. "
-            f"{numbers.cure(cells[row][:40], style)}, or leave the column out with --exclude."
+            + ("" if required else "If the column is no measurement, name it with --exclude. ")
+            + numbers.cure(cells[row][:40], style)
         )
     if _may_be_european(table) and (cell := numbers.could_be_thousands(cells)):
         raise ValueError(

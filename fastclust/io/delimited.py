@@ -24,7 +24,8 @@ def read_cells(content: bytes, style: Style) -> tuple[pl.DataFrame, Layout]:
     if codecs.lookup(style.encoding).name != "utf-8":
         content = content.decode(style.encoding).encode()
     layout = find_layout(head_lines(content, style), style)
-    return _without_empty_end(split_cells(content, layout)), layout
+    cells = _without_empty_end(split_cells(content, layout))
+    return _without_empty_end(cells.head(max(len(cells) - (style.skip_last or 0), 0))), layout
 
 
 def head_lines(content: bytes, style: Style) -> list[str]:

@@ -41,7 +41,7 @@ def write_geotiff(
     palette: np.ndarray | None = None,
 ) -> None:
     """Write an image, channels last, that lies on the map where the file `like` does."""
-    rasterio = require_writer()
+    rasterio = require("rasterio", "geo", "Writing a TIFF")
     bands = np.moveaxis(np.atleast_3d(values), -1, 0)
     count, height, width = bands.shape
     profile = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
@@ -56,10 +56,6 @@ def write_geotiff(
             colours = {label: (*colour, 255) for label, colour in enumerate(palette.tolist(), 1)}
             dataset.write_colormap(1, {0: (0, 0, 0, 0), **colours})
         dataset.write(bands)
-
-
-def require_writer() -> Any:
-    return require("rasterio", "geo", "Writing a TIFF")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
@@ -19,6 +20,7 @@ from .output import atomic_output
 TIFF_SUFFIXES = (".tif", ".tiff")
 
 _FORMATS = ("PNG", "JPEG", "TIFF")
+_FAST_PNG: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 _FOREIGN_ORDER = "B" if sys.byteorder == "little" else "L"
 # Pillow keeps the high byte of 16-bit colour. Told the opposite byte order, it keeps the low one.
 _LOW_BYTE_RAW_MODES = {
@@ -73,7 +75,28 @@ def write_labels(
     picture = Image.fromarray(labels)
     picture.putpalette(bytes(3) + palette.tobytes())
     with atomic_output(path) as draft:
-        picture.save(draft, "PNG", transparency=0, compress_level=1, compress_type=zlib.Z_RLE)
+        picture.save(draft, "PNG", transparency=0, **_FAST_PNG)
+
+
+def write_confidence(path: Path, confidence: np.ndarray, like: Path | None = None) -> None:
+    """Write values from 0 to 1 as they are in a GeoTIFF, or as 0 to 255 in a PNG."""
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        geotiff.write_geotiff(path, confidence, like=like, no_data=0)
+    else:
+        write_picture(path, (confidence * 255 + 0.5).astype(np.uint8))
+
+
+def write_picture(path: Path, values: np.ndarray, like: Path | None = None) -> None:
+    """Write 8-bit grey or RGB as PNG, JPEG or GeoTIFF."""
+    suffix = path.suffix.lower()
+    if suffix in TIFF_SUFFIXES:
+        geotiff.write_geotiff(path, values, like=like)
+        return
+    with atomic_output(path) as draft:
+        if suffix == ".png":
+            Image.fromarray(values).save(draft, "PNG", **_FAST_PNG)
+        else:
+            Image.fromarray(values).save(draft, "JPEG", quality=92)
 
 
 def _read_with_pillow(path: Path) -> Pixels | None:

@@ -59,7 +59,7 @@ def cure(cell: str, style: Style) -> str:
     """Say how to have `cell`, which is not a number under `style`, read as intended."""
     cell = cell.strip()
     if not looks_numeric(cell):
-        return f"If it marks a gap, pass --na={_quoted(cell)}; otherwise mend the cell"
+        return f"Mend the cell or, if it marks a gap, pass --na={_quoted(cell)}"
     marks = [mark for mark, pattern in _THOUSANDS_MARKS.items() if re.search(pattern, cell)]
     options = []
     for thousands, decimal in product([None, *marks], style.decimal or ",."):
@@ -69,8 +69,8 @@ def cure(cell: str, style: Style) -> str:
             flags += [f"--thousands {_quoted(thousands)}"] if thousands else []
             options.append(" ".join(flags) or "--decimal .")
     if options:
-        return f"Pass {' or '.join(options)}"
-    return "Save the column as plain numbers, with one decimal mark and no units or signs"
+        return f"To read it as a number, pass {' or '.join(options)}"
+    return "Save the column as plain numbers, with one decimal mark and no units or symbols."
 
 
 def could_be_thousands(cells: pl.Series) -> str | None:

@@ -19,6 +19,7 @@ class Style:
     encoding: str = "utf-8"
     separator: str | None = None
     skip: int | None = None
+    skip_last: int | None = None
     header: bool | None = None
     decimal: str | None = None
     thousands: str | None = None

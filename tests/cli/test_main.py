@@ -20,7 +20,7 @@ def test_help_imports_nothing_heavy():
 
 def test_kmeans_on_an_image_skips_scikit_learn(shell):
     Image.fromarray(np.eye(4, dtype=np.uint8)).save("in.png")
-    assert "sklearn" not in modules_after("segment in.png -k 2 -o out.png")
+    assert "sklearn" not in modules_after("segment in.png -k 2 -o out.png --method kmeans")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 TRUTH = np.repeat([3, 1, 2], 12) * np.ones((24, 1), dtype=int)
@@ -27,7 +27,9 @@ def test_labels_and_summary(shell, stripes):
 
 
 def test_too_few_colours_are_reported(shell, stripes):
-    assert "too few distinct colours" in shell.text("segment in.png -k 5 -o out.png")
+    assert "too few distinct colours" in shell.text(
+        "segment in.png -k 5 -o out.png --method kmeans"
+    )
     assert_array_equal(read("out.png"), TRUTH)
 
 
@@ -38,6 +40,8 @@ def test_too_few_colours_are_reported(shell, stripes):
         ("segment in.png -k 3 -o in.png", "it is an input"),
         ("segment in.png -k 3 -o out.jpg", "ends in .png"),
         ("segment in.png -k 256 -o out.png", "from 1 to 255"),
+        ("segment in.png -o out.png --method magic", "must be one of"),
+        ("segment in.png -o out.png --labels in.png -k 3", "not allowed with"),
         ("segment in.png -k 3 -o none/out.png", "folder does not exist"),
     ],
 )
@@ -77,3 +81,67 @@ def test_public_rasters(shell, public_data, name):
     with rasterio.open(public_data / "rasters" / name) as source, rasterio.open("out.tif") as out:
         assert (out.crs, out.transform) == (source.crs, source.transform)
         assert_array_equal(out.read(1) > 0, source.dataset_mask() > 0)
+
+
+PAINTS = np.array([[0, 0, 0, 0], [0, 0, 255, 255], [0, 255, 0, 255], [255, 0, 255, 255]], np.uint8)
+
+
+@pytest.fixture
+def scribbles(stripes):
+    marks = np.zeros_like(TRUTH)
+    marks[4:20, 4:36:12] = TRUTH[4:20, 4:36:12]
+    Image.fromarray(PAINTS[marks]).save("marks.png")
+
+
+def test_k_is_chosen_when_not_given(shell, stripes):
+    shell.text("segment in.png -o out.png")
+    assert_array_equal(read("out.png"), TRUTH)
+
+
+def test_a_model_gives_what_the_quick_path_does(shell):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 40, 3), dtype=np.uint8)
+    Image.fromarray(noise).save("in.png")
+    shell.text("segment in.png -k 4 -o quick.png --method kmeans")
+    shell.text("segment in.png -k 4 -o out.png --method kmeans --save model.fcl")
+    assert Path("quick.png").read_bytes() == Path("out.png").read_bytes()
+
+
+def test_scribbles_keep_their_colours_through_a_saved_model(shell, scribbles):
+    shell.text("segment in.png --labels marks.png -o out.png --save model.fcl")
+    Image.fromarray(COLOURS[TRUTH.T]).save("new.png")
+    shell.text("predict model.fcl new.png -o new-out.png")
+    for name, truth in ("out.png", TRUTH), ("new-out.png", TRUTH.T):
+        with Image.open(name) as image:
+            assert_array_equal(np.asarray(image.convert("RGBA")), PAINTS[truth])
+    assert "is for images" in shell.error("predict model.fcl new.png -o out.csv")
+    Image.fromarray(TRUTH.astype(np.uint8)).save("grey.png")
+    assert "channel" in shell.error("predict model.fcl grey.png -o b.png")
+
+
+def test_overlay_confidence_and_plot(shell, scribbles):
+    extras = "--overlay over.png --confidence sure.png --plot plot.svg"
+    shell.text(f"segment in.png --labels marks.png -o out.png {extras}")
+    assert_allclose(read("over.png"), COLOURS[TRUTH] / 2 + PAINTS[TRUTH, :3] / 2, atol=1.5)
+    assert read("sure.png")[:, 6::12].min() > 200
+    assert "class" in Path("plot.svg").read_text()
+
+
+def test_every_geotiff_output_lies_where_the_input_does(shell):
+    bands = (TRUTH * np.arange(100, 600, 100)[:, None, None]).astype("i2")
+    bands[:, :3] = -1
+    place = {"crs": "EPSG:32618", "transform": rasterio.Affine(30, 0, 1000, 0, -30, 5000)}
+    with rasterio.open(
+        "in.tif", "w", "GTiff", 36, 24, 5, dtype="int16", nodata=-1, **place
+    ) as file:
+        file.write(bands)
+    shell.text(
+        "segment in.tif -k 3 -o out.tif --overlay over.tif --confidence sure.tif --plot p.png"
+    )
+    written = {}
+    for name in ("out", "over", "sure"):
+        with rasterio.open(f"{name}.tif") as file:
+            assert (file.crs, file.transform) == tuple(place.values())
+            written[name] = file.read(1)
+    assert_array_equal(written["out"], TRUTH * (bands[0] > 0))
+    assert_array_equal(written["sure"] > 0, bands[0] > 0)
+    assert written["sure"].max() == pytest.approx(1, abs=0.05)

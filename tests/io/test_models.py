@@ -9,6 +9,7 @@ import pytest
 from model_files.make import FOLDER, RECIPES, ROWS, answers
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
+import fastclust
 from fastclust import KMeans, load, save
 from fastclust.io import models
 
@@ -49,6 +50,11 @@ def test_files_of_every_format_version_still_give_their_answers(file):
     with np.load(file.with_suffix(".npz")) as expected:
         for key in expected:
             assert_allclose(found[key], expected[key], rtol=1e-4, atol=1e-5, err_msg=key)
+
+
+def test_every_estimator_has_a_file():
+    public = {name for name in fastclust.__all__ if hasattr(getattr(fastclust, name), "get_params")}
+    assert public <= {file.stem for file in FOLDER.glob(f"v{models.FORMAT_VERSION}/*.fcl")}
 
 
 def test_every_kind_of_state_comes_back(path):

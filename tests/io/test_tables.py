@@ -10,6 +10,7 @@ from fastclust.io import errors
 from fastclust.io.columns import measurements
 from fastclust.io.style import Style
 from fastclust.io.tables import read_table, write_table
+from fastclust.io.totals import refuse_totals
 
 CLEAN = "name,x,y\nAnn,1.5,20\nBob,NA,35\nCy,-3,\nDee,4e1,10\n"
 VALUES = [[1.5, 20], [np.nan, 35], [-3, np.nan], [40, 10]]
@@ -100,8 +101,8 @@ def test_the_header_is_told_from_data(text, names, n_rows):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (EUROPEAN, r"'x', data row 1, has '1,5'.*Pass --decimal ,"),
-        ("1,5;2,5\n3,5;4,5\n", "Pass --decimal ,"),
+        (EUROPEAN, r"'x', data row 1, has '1,5'.*pass --decimal ,"),
+        ("1,5;2,5\n3,5;4,5\n", "pass --decimal ,"),
         ("x\n1,5\n2,5\n3,5\n", "no header of that width"),
         ("x;y\n1.234;1\n987;2\n", "decimals or thousands"),
         (CLEAN.replace("35", "lost"), r"'y', data row 2, has 'lost'.*--na=lost"),
@@ -228,3 +229,17 @@ def test_too_many_columns_are_refused(monkeypatch):
     monkeypatch.setattr(errors, "MAX_COLUMNS", 2)
     with pytest.raises(ValueError, match="3 columns, and the limit is 2"):
         table_of(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("ending", "n_rows"),
+    [("Summe,42.5,65\n", 1), ("Average,14.2,\n", 1), (",,65\n\nSource: us\n", 2)],
+)
+def test_a_row_of_totals_is_not_taken_for_data(ending, n_rows):
+    rows = CLEAN + "Eve,2,-1\nFay,-2,1\n"
+    table = table_of(rows + ending)
+    with pytest.raises(ValueError, match=f"Data row 7 .* --skip-last {n_rows} to drop it"):
+        refuse_totals(table, measurements(table))
+    assert table_of(rows + ending, skip_last=n_rows).cells.equals(table_of(rows).cells)
+    for table in table_of(rows + ending, skip_last=0), table_of(rows + "Gus,500,900\n"):
+        refuse_totals(table, measurements(table))

@@ -19,6 +19,10 @@ ROWS = 2 + 4 * np.eye(3)[CLASSES] + np.sin(np.arange(180) ** 1.5).reshape(60, 3)
 NEW_ROWS = ROWS[:12] + 0.25
 
 GAPPY_ROWS = np.where(np.arange(180).reshape(60, 3) % 11 == 0, np.nan, ROWS)
+IMAGE = (
+    (20 * ROWS[np.argsort(CLASSES, kind="stable")]).reshape(6, 10, 3).repeat(2, 0).astype(np.uint8)
+)
+MARKS = np.repeat([1, 0, 2, 0, 3, 0], 20).reshape(12, 10)
 GROUPS = {"all": {"features": {0: 2, 1: {"kind": "cost"}}}}
 
 
@@ -32,6 +36,13 @@ def half_way(name, *arguments, **options):
 
 
 RECIPES = {
+    "PrototypeClassifier": on_rows("PrototypeClassifier", random_state=0),
+    "FusionClassifier": on_rows("FusionClassifier", random_state=0),
+    "GaussianBayes": on_rows("GaussianBayes"),
+    "ImageSegmenter": lambda: fastclust.ImageSegmenter(features="texture").fit(IMAGE, MARKS),
+    "ImageSegmenter-kmeans": lambda: fastclust.ImageSegmenter(3, method="kmeans").fit(IMAGE),
+    "MultilevelFCM": lambda: fastclust.MultilevelFCM(3, block_size=4, random_state=0).fit(IMAGE),
+    "ParzenClassifier": on_rows("ParzenClassifier"),
     "AdaptiveKohonen": lambda: fastclust.AdaptiveKohonen(3).partial_fit(GAPPY_ROWS),
     "CompetitiveLayer": half_way("CompetitiveLayer", 3, random_state=0),
     "FuzzyCMeans": on_rows("FuzzyCMeans", 3, norm="gustafson-kessel", noise=True, random_state=0),
@@ -48,12 +59,13 @@ RECIPES = {
         ROWS
     ),
 }
+INPUTS = {"ImageSegmenter": IMAGE[::-1], "MultilevelFCM": IMAGE[::-1], "OnlineImputer": GAPPY_ROWS}
 
 
 def answers(model):
     """What a model says of new rows and, if it learns online, what it says after more of them."""
     found = {}
-    new_rows = GAPPY_ROWS[:12] if type(model).__name__ == "OnlineImputer" else NEW_ROWS
+    new_rows = INPUTS.get(type(model).__name__, NEW_ROWS)
     for stage in ("before", "after") if hasattr(model, "partial_fit") else ("before",):
         if stage == "after":
             model.partial_fit(NEW_ROWS, CLASSES[:12])
