@@ -19,14 +19,39 @@ cdef struct Job:
     int32_t* sources
 
 
+cdef inline float colour_gap(const Job* job, Py_ssize_t i, Py_ssize_t k, int n) noexcept nogil:
+    cdef float gap, total = 0
+    cdef Py_ssize_t c
+    for c in range(n):
+        gap = job.colours[i * n + c] - job.colours[k * n + c]
+        total += gap * gap
+    return total
+
+
+cdef inline float cell_limit(
+    const Job* job, const Py_ssize_t* homes, Py_ssize_t n_lines, Py_ssize_t left, Py_ssize_t right,
+    Py_ssize_t n,
+) noexcept nogil:
+    """Tighten the limit between grid pixels that agree, where even a faint line stands out."""
+    cdef Py_ssize_t corner, k, first = -1
+    cdef float spread = 0
+    for corner in range(2 * n_lines):
+        k = homes[corner >> 1] + (right if corner & 1 else left)
+        if job.valid == NULL or job.valid[k]:
+            first = k if first < 0 else first
+            spread = max(spread, colour_gap(job, first, k, n))
+    return min(job.limit, job.limit / 32 + 4 * spread)
+
+
 cdef inline void match_row(Job job, Py_ssize_t row, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t z = row // job.size[1], y = row % job.size[1], width = job.size[2]
-    cdef Py_ssize_t x, c, line, side, i, k, best, n_lines = 0, left = 0, stride = job.stride
+    cdef Py_ssize_t x, line, side, i, k, best, n_lines = 0, stride = job.stride
+    cdef Py_ssize_t left = -stride, right = 0
     cdef Py_ssize_t lines[4]
     cdef Py_ssize_t homes[4]  # the same lines in the window
     cdef Py_ssize_t home = z * job.pitch[0] + y * job.pitch[1]
     cdef Py_ssize_t sides[2]
-    cdef float gap, total, least
+    cdef float total, least, limit = 0
     for line in range(4):
         i, k = z - z % stride + (line >> 1) * stride, y - y % stride + (line & 1) * stride
         if i < min(job.size[0], z + stride) and k < min(job.size[1], y + stride):
@@ -34,17 +59,16 @@ cdef inline void match_row(Job job, Py_ssize_t row, Py_ssize_t n) noexcept nogil
             homes[n_lines] = i * job.pitch[0] + k * job.pitch[1]
             n_lines += 1
     for x in range(width):
-        left += stride if x == left + stride else 0
-        sides[0], sides[1] = left, left + stride if left < x and left + stride < width else left
+        if x == left + stride:
+            left, right = x, x + stride if x + stride < width else x
+            limit = cell_limit(&job, homes, n_lines, left, right, n)
+        sides[0], sides[1] = left, right if left < x else left
         i, best = home + x, row * width + x
-        least = job.limit
+        least = limit
         for line in range(n_lines):
             for side in range(2):
                 k = homes[line] + sides[side]
-                total = 0
-                for c in range(n):
-                    gap = job.colours[i * n + c] - job.colours[k * n + c]
-                    total += gap * gap
+                total = colour_gap(&job, i, k, n)
                 if job.valid and not job.valid[k]:
                     total = least
                 # A branch here would be unpredictable.

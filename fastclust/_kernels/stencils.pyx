@@ -104,27 +104,32 @@ cdef inline Vec[real] hyperbolic_tangent(Vec[real] x) noexcept nogil:
     return where(less(x, zero), zero - size, size)
 
 
-cdef inline bint sweep_vector(const Job* job, const real* states, Py_ssize_t i) noexcept nogil:
+cdef inline bint sweep_vector(
+    const Job* job, const real* states, Py_ssize_t i, Py_ssize_t n_neighbours
+) noexcept nogil:
     """Update a vector of pixels. The plane after the states holds the labels."""
     cdef Py_ssize_t c, n, k, at, last = job.n_planes * job.length
     cdef const real* reference = <const real*>job.guide
     cdef real* target = <real*>job.target
-    cdef Vec[real] zero = splat(<real>0), half = splat(<real>0.5), rate = splat(<real>0.8)
-    cdef Vec[real] own, fit, weight, pull, state, change = zero, label = load(states + last + i)
+    cdef Vec[real] zero = splat(<real>0), half = splat(<real>0.5), rate = splat(<real>0.64)
+    cdef Vec[real] own, gap, weight, pull, state, change = zero, label = load(states + last + i)
     cdef Vec[real] best = splat(<real>-2)
-    cdef Vec[real] consistency[MAX_NEIGHBOURS]
+    # With gap = |p - q| the weight 0.8 r + 0.2 c is 0.8 (top - gap). Its sign turns past `turn`.
+    cdef Vec[real] tops[MAX_NEIGHBOURS]
+    cdef Vec[real] turns[MAX_NEIGHBOURS]
     cdef Mask[real] differs
-    for n in range(job.n_offsets):
+    for n in range(n_neighbours):
         differs = less(half, magnitude(label - load(states + last + i + job.offsets[n])))
-        consistency[n] = where(differs, splat(<real>-0.2), splat(<real>0.2))
+        tops[n] = where(differs, splat(<real>0.75), splat(<real>1.25))
+        turns[n] = where(differs, splat(<real>1), splat(<real>3))
     for c in range(job.n_planes):
         at = c * job.length + i
         own, pull = load(states + at), zero
-        for n in range(job.n_offsets):
+        for n in range(n_neighbours):
             k = at + job.offsets[n]
-            fit = splat(<real>1) - magnitude(own - load(reference + k))
-            weight = muladd(rate, fit, consistency[n])
-            weight = where(less(maximum(fit, consistency[n]), zero), zero - weight, weight)
+            gap = magnitude(own - load(reference + k))
+            weight = tops[n] - gap
+            weight = where(less(turns[n], gap), zero - weight, weight)
             pull = muladd(weight, load(states + k), pull)
         state = (hyperbolic_tangent(rate * pull) + own) * half * load(<const real*>job.valid + i)
         store(target + at, state)
@@ -139,7 +144,10 @@ cdef inline void sweep_span(Job job, const real* states, Py_ssize_t span) noexce
     cdef Py_ssize_t i = job.start + span * SPAN, stop = min(i + SPAN, job.stop)
     cdef bint moved = False
     while i < stop:
-        moved |= sweep_vector(&job, states, i)
+        if job.n_offsets == 8:  # a literal count keeps the neighbours' terms in registers
+            moved |= sweep_vector(&job, states, i, 8)
+        else:
+            moved |= sweep_vector(&job, states, i, job.n_offsets)
         i += VECTOR_BYTES // sizeof(real)
     job.moved[span] = moved
 

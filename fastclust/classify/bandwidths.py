@@ -11,7 +11,7 @@ from .._core.rows import as_rows
 
 SCALE_TIMES_BANDWIDTH = 1 / np.sqrt(2 * np.log(2))
 MAX_ROWS = 2048  # callers search on a sample of this size
-_N_STEPS, _BATCH_ROWS, _RATE = 16, 192, 0.12
+_N_STEPS, _BATCH_ROWS, _RATE = 16, 128, 0.12
 
 
 def scott_bandwidth(n_rows: int, n_features: int) -> float:

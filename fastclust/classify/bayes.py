@@ -101,27 +101,29 @@ class GaussianBayes(SupportClassifier):
         n_threads = resolve_threads(self.n_threads)
         if _kernels.affine.posteriors(rows, means, matrices, penalties, out, n_threads):
             for ids, values in rows.chunks(np.flatnonzero(np.isnan(out[0]))):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    out[:, ids] = self._marginal_supports(values, offsets)
+                with np.errstate(all="ignore"):
+                    out[:, ids] = self._marginal_supports(values, n_threads)
                 if np.isinf(values).any() or np.isnan(out[:, ids]).any():
                     rows.refuse(ids)
         return out
 
-    def _marginal_supports(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        logs = np.repeat(offsets[:, None], len(values), axis=1)
-        for log, mean, whitener in zip(logs, self.means_, self._whiteners, strict=True):
-            residuals = values - mean
-            for ids, _, spreads in _fill_gaps(residuals, whitener.T @ whitener):
-                log[ids] += np.linalg.slogdet(spreads)[1] / 2
-            log -= ((residuals @ whitener.T) ** 2).sum(axis=1) / 2
+    def _marginal_supports(self, values: np.ndarray, n_threads: int) -> np.ndarray:
+        """Return the supports of rows that may have gaps, in float64."""
+        unit = np.sqrt(self.covariances_.diagonal(0, 1, 2).max(axis=0))
+        columns = np.zeros((len(unit), len(values) + -len(values) % 8))
+        np.divide(values.T, unit[:, None], out=columns[:, : len(values)])
+        deviances = np.empty((len(self.means_), columns.shape[1]))
+        covariances = self.covariances_ / np.outer(unit, unit)
+        _kernels.marginals.deviances(columns, self.means_ / unit, covariances, deviances, n_threads)
+        logs = np.log(self.class_prior_)[:, None] - deviances[:, : len(values)] / 2
         densities = np.exp(logs - logs.max(axis=0))
         return densities / densities.sum(axis=0)
 
 
 def _fill_gaps(
     residuals: np.ndarray, precision: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Replace NaN by its conditional mean. Yield rows, their gaps' columns and covariances."""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Replace NaN by its conditional mean. Yield batches of the gaps' columns and covariances."""
     gaps = np.isnan(residuals)
     residuals[gaps] = 0
     n_gaps = gaps.sum(axis=1)
@@ -134,7 +136,7 @@ def _fill_gaps(
             spreads = np.linalg.inv(precision[columns[:, :, None], columns[:, None, :]])
             pulls = np.take_along_axis(residuals[ids] @ precision, columns, axis=1)
             residuals[ids[:, None], columns] = -np.einsum("nij,nj->ni", spreads, pulls)
-            yield ids, columns, spreads
+            yield columns, spreads
 
 
 def _fit_gaussian(
@@ -148,7 +150,7 @@ def _fit_gaussian(
         total, products, has_gaps = np.zeros(d), np.zeros((d, d)), False
         for _, values in rows.chunks(members):
             residuals = (values - origin) / unit - mean
-            for _, columns, spreads in _fill_gaps(residuals, precision):
+            for columns, spreads in _fill_gaps(residuals, precision):
                 np.add.at(products, (columns[:, :, None], columns[:, None, :]), spreads)
                 has_gaps = True
             total += residuals.sum(axis=0)

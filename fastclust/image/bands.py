@@ -9,6 +9,7 @@ from .._core.rows import as_rows
 from .pixels import MAX_COLOUR_CHANNELS, Pixels
 
 SPARE_VALUES = 16  # the pyramid's kernels read this far past an array's end
+_OTHER_UNITS = 100  # channels whose ranges differ by more are not colours
 _NOISE = 1e-10  # a component with less of the first one's variance is rounding error
 
 
@@ -31,19 +32,22 @@ def values_at(pixels: Pixels, positions: np.ndarray) -> np.ndarray:
 def principal_axes(sample: np.ndarray, n_components: int) -> tuple[np.ndarray, ...]:
     """Return the mean, the axes as rows and the variances along them, which sum to at most 1.
 
-    Beyond four channels each band counts alike, whatever its units. Colours keep their distances.
+    Colours keep their distances. Other bands count alike, whatever their units.
     """
     table = np.array(sample.T, np.float64, order="C")
     mean = table.mean(axis=1)
     table -= mean[:, None]
     sizes = np.abs(table).max(axis=1)
     sizes[sizes <= 1e-13 * np.abs(mean)] = 0
-    if len(table) <= MAX_COLOUR_CHANNELS:
+    is_colour = len(table) <= MAX_COLOUR_CHANNELS and (
+        sizes.max() / _OTHER_UNITS <= sizes.min(initial=np.inf, where=sizes > 0)
+    )
+    if is_colour:
         sizes[:] = sizes.max()
     units = np.where(sizes > 0, sizes, 1)  # squares of these neither overflow nor vanish
     table /= units[:, None]
     covariance = np.einsum("in,jn->ij", table, table, optimize=len(table) > 16) / len(sample)
-    if len(table) > MAX_COLOUR_CHANNELS:
+    if not is_colour:
         deviations = np.where(sizes > 0, np.sqrt(covariance.diagonal()), 1)
         units, covariance = units * deviations, covariance / np.outer(deviations, deviations)
     if not sizes.any():

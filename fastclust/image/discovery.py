@@ -10,14 +10,29 @@ from ..cluster.choose_k import choose_k
 from ..cluster.fuzzy import FuzzyCMeans
 from ..cluster.kmeans import KMeans
 from ..kohonen.som import SelfOrganizingMap
+from .bands import sample_positions, values_at
 from .colours import cluster_colours
 from .multilevel import MultilevelFCM
 from .pixels import Pixels
 from .relaxation import smooth
+from .training import MAX_TRAINING_PIXELS
 
 MAX_AUTO_CLASSES = 8
-_TEXTURE_WEIGHT = 1.5
+_CLEAR_SILHOUETTE = 0.8
+_SLIGHT_GAIN = 0.005  # what a class of border pixels adds to the silhouette
 _ROWS_TO_CHOOSE_K = 4096
+_RARE_PIXELS = 256
+
+
+def sample_colours(pixels: Pixels, n_colours: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the positions of a sample with `n_colours` different colours, if the image has."""
+    positions = added = sample_positions(pixels, MAX_TRAINING_PIXELS, rng)
+    while len(added) and count_distinct(values_at(pixels, positions)) < n_colours:
+        for colour in np.unique(values_at(pixels, added), axis=0):
+            pixels = pixels.drop_colour(colour)
+        added = sample_positions(pixels, _RARE_PIXELS, rng)
+        positions = np.union1d(positions, added)
+    return positions
 
 
 def calm_colours(
@@ -30,8 +45,17 @@ def calm_colours(
     planes = np.moveaxis(colours, -1, 0)
     calm = smooth(planes, colours, mask, n_passes, n_threads)
     with np.errstate(over="ignore", invalid="ignore"):  # a masked pixel may hold anything
-        strays = _TEXTURE_WEIGHT * np.sqrt(np.square(planes - calm).sum(axis=0, keepdims=True))
+        strays = np.sqrt(np.square(planes - calm).sum(axis=0, keepdims=True))
     return np.vstack([calm[:, *at], smooth(strays, colours, mask, n_passes, n_threads)[:, *at]]).T
+
+
+def balance(table: np.ndarray) -> np.ndarray:
+    """Stretch the faint columns of `calm_colours`, as far as they stand out from the noise.
+
+    Otherwise brightness alone would decide the classes of most photographs.
+    """
+    spreads = np.hypot(table.std(axis=0), max(np.median(table[:, -1]), 0.05))
+    return table * (spreads.max() / spreads) ** 0.75
 
 
 def count_distinct(table: np.ndarray) -> int:
@@ -45,10 +69,16 @@ def count_classes(table: np.ndarray, n_classes: Any, n_distinct: int, **options:
     if n_classes != "auto" or n_distinct < 3:
         return min(n_distinct, 2 if n_classes == "auto" else n_classes)
     rows = table[:: len(table) // _ROWS_TO_CHOOSE_K + 1]
+    if count_distinct(rows) < 3:
+        return 2
     candidates = range(2, min(MAX_AUTO_CLASSES, n_distinct, len(rows) - 1) + 1)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about a range that the user did not set
-        return choose_k(rows, FuzzyCMeans(**options), candidates).k
+        scores = dict(choose_k(rows, FuzzyCMeans(**options), candidates).scores)
+    # Dark against light scores well on any photograph, so two classes must stand clearly apart.
+    if len(scores) > 1 and scores[2] < _CLEAR_SILHOUETTE:
+        del scores[2]
+    return min(k for k, score in scores.items() if score >= max(scores.values()) - _SLIGHT_GAIN)
 
 
 def cluster_all_pixels(

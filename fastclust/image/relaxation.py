@@ -17,9 +17,9 @@ from .tiles import side_for, split
 PUBLISHED_RULES = ("probabilistic", "cognitive_map")
 PUBLISHED_SWEEPS = 20
 _PUBLISHED_TOLERANCE = 0.01
-_MAX_PASSES = 8
+_DISTANCES = (1, 2, 3, 4, 9, 14, 35, 50)  # of the neighbours in each pass, from the last
 _CONTRAST_STEPS = (1, 3)  # the local contrast is a mean over 9 pixels along each axis
-_EDGE_RATIO = 2.0  # a difference of this many times the local contrast halves a neighbour's weight
+_EDGE_RATIO = 1.8  # a difference of this many times the local contrast halves a neighbour's weight
 _FAINTEST_EDGE = 0.04  # in deviations of the whole guide
 _TILE_VALUES = 1 << 21
 
@@ -53,9 +53,9 @@ def relax(
     mask : array-like of bool, optional
         One value per pixel. Where it is False there is no data.
     max_iter : int or "auto", default="auto"
-        For "auto", the number of passes, up to 8, each of which doubles the radius: 3 (7 pixels)
-        in images and 2 in volumes. The published rules stop when no state moves by 0.01, or after
-        this many sweeps: 20.
+        For "auto", the number of passes, up to 8, each of which about doubles the radius: 4 (16
+        pixels) in images and 2 in volumes. The published rules stop when no state moves by 0.01,
+        or after this many sweeps: 20.
     n_threads : int, optional
         By default, all the cores that the process may use.
 
@@ -64,6 +64,7 @@ def relax(
     proba : ndarray
         Of the same shape; float64 if `proba` is, else float32. Each pixel's values sum to 1, and
         its label is ``argmax(-1)``. Pixels without data affect no other and come back unchanged.
+        "auto" computes in float32.
 
     Examples
     --------
@@ -112,12 +113,12 @@ def relax(
 
 def default_passes(shape: tuple[int, ...]) -> int:
     """Return the passes of the "auto" rule. A volume has more neighbours within a radius."""
-    return 3 if sum(length > 1 for length in shape) < 3 else 2
+    return 4 if sum(length > 1 for length in shape) < 3 else 2
 
 
 def smoothing_reach(n_passes: int) -> int:
     """Return how far away a pixel can affect another under the "auto" rule."""
-    return 2**n_passes + sum(_CONTRAST_STEPS)
+    return sum(d * (2 - d % 2) for d in _DISTANCES[:n_passes]) + sum(_CONTRAST_STEPS) + 1
 
 
 def smooth(
@@ -128,7 +129,8 @@ def smooth(
     n_threads: int,
 ) -> np.ndarray:
     """Apply the "auto" rule to proba[class, ...], guided by the result of `bands.project`."""
-    layout = Layout(proba.shape[1:], max(2 ** (n_passes - 1), *_CONTRAST_STEPS), mask, np.float32)
+    distances = _DISTANCES[:n_passes][::-1]
+    layout = Layout(proba.shape[1:], max(*distances, *_CONTRAST_STEPS), mask, np.float32)
     guide = sharpness = None
     if colours is not None:
         guide = layout.lay_out(np.moveaxis(colours[..., :MAX_COLOUR_CHANNELS], -1, 0))
@@ -137,7 +139,6 @@ def smooth(
         _kernels.stencils.contrast(layout, sides, guide, contrast, n_threads)
         contrast = _blend(layout, contrast, _CONTRAST_STEPS, None, None, n_threads)
         sharpness = 1 / (_EDGE_RATIO * contrast + _FAINTEST_EDGE)
-    distances = tuple(2**power for power in reversed(range(n_passes)))
     return layout.view(
         _blend(layout, layout.lay_out(proba), distances, guide, sharpness, n_threads)
     )
@@ -152,18 +153,19 @@ def sweep(
     tolerance: float,
     n_threads: int,
 ) -> np.ndarray:
-    """Apply a published rule to proba[class, ...]. Return the states, scaled to 0..1."""
+    """Apply a published rule to proba[class, ...]. Return the states plus 1, as supports."""
     dtype = np.float64 if proba.dtype.char == "d" else np.float32
     if rule == "cognitive_map":
         proba, reference = reference, proba
     layout = Layout(proba.shape[1:], 1, mask, dtype)
-    states, fixed = layout.lay_out(proba, spare=1), layout.lay_out(reference)
+    states = layout.lay_out(proba, spare=1)
     labels = np.empty(layout.length, np.int32)
     _kernels.fusion.decide(states[:-1], labels, n_threads)
-    for planes in states, fixed:
-        planes *= 2
-        planes -= layout.valid
+    _as_states(states[:-1], layout)
     states[-1] = labels
+    fixed = (
+        states[:-1].copy() if reference is proba else _as_states(layout.lay_out(reference), layout)
+    )
     spare, neighbours = layout.new(len(states)), layout.neighbours()
     for _ in range(max_sweeps):
         moved = _kernels.stencils.sweep(
@@ -173,7 +175,6 @@ def sweep(
         if not moved:
             break
     states += 1
-    states /= 2
     return layout.view(states[:-1])
 
 
@@ -182,7 +183,16 @@ def normalise(supports: np.ndarray, out: np.ndarray) -> None:
     totals = supports.sum(axis=0)
     if not totals.all():
         supports, totals = supports + (totals == 0), np.where(totals == 0, len(supports), totals)
-    np.divide(supports, totals, out=out)
+    if len(out) > 16 and out.strides[0] == out.itemsize:  # then writing in order matters more
+        np.divide(np.moveaxis(supports, 0, -1), totals[..., None], out=np.moveaxis(out, 0, -1))
+    else:
+        np.divide(supports, totals, out=out)
+
+
+def _as_states(planes: np.ndarray, layout: Layout) -> np.ndarray:
+    planes *= 2
+    planes -= layout.valid
+    return planes
 
 
 def _blend(
@@ -195,7 +205,10 @@ def _blend(
 ) -> np.ndarray:
     spare = layout.new(len(planes))
     for distance in distances:
-        for stride in layout.strides:
+        strides = layout.strides
+        if len(strides) == 2 and distance % 2 == 0:  # so that slanting lines support themselves too
+            strides = [strides[0] + strides[1], strides[0] - strides[1]]
+        for stride in strides:
             offset = np.array([distance * stride], np.intp)
             _kernels.stencils.blend(layout, offset, planes, spare, guide, sharpness, n_threads)
             planes, spare = spare, planes
@@ -210,9 +223,9 @@ def _smooth_in_tiles(
     out: np.ndarray,
     n_threads: int,
 ) -> None:
-    if n_passes > _MAX_PASSES:
+    if n_passes > len(_DISTANCES):
         raise ValueError(
-            f"max_iter must be at most {_MAX_PASSES} under rule='auto', where each pass doubles "
+            f"max_iter must be at most {len(_DISTANCES)} under rule='auto', where a pass doubles "
             f"the radius, but got {n_passes}."
         )
     shape, halo = proba.shape[:-1], smoothing_reach(n_passes)

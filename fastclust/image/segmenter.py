@@ -25,7 +25,7 @@ from .pixels import ChannelAxis, Pixels, as_pixels
 from .specks import absorb_specks
 from .tiles import Box, Tile, side_for, split, widen, within
 
-_STAND_IN_TOLERANCE = 0.5  # in deviations of the image's colours
+_STAND_IN_TOLERANCE = 0.7  # in deviations of the image's colours
 _SMALL_IMAGE = 1 << 16
 _TILE_VALUES = 12 << 20
 _CHUNK_VALUES = 1 << 19
@@ -73,7 +73,7 @@ class ImageSegmenter(BaseEstimator):
     stride : int or "auto", default="auto"
         Classify every `stride`-th pixel along each axis, and each pixel whose colour is unlike
         those around it; the rest copy the most similar one. 1 classifies all. "auto" is 1 for
-        colour alone or up to 65,536 pixels, else 3.
+        colour alone or up to 65,536 pixels, else 4.
     tile_size : int or "auto", default="auto"
         The side of the tiles, in pixels. It sets the memory in use, and not the result.
     channel_axis : int, None or "auto", default="auto"
@@ -231,17 +231,18 @@ class ImageSegmenter(BaseEstimator):
         self.__dict__.pop("classifier_", None)
         shape, self.n_channels_ = pixels.values.shape[:-1], pixels.values.shape[-1]
         self._n_axes, self._bit_depth = len(shape), _bit_depth(pixels.values)
-        self._passes = relaxation.default_passes(shape)
+        self._passes = min(relaxation.default_passes(shape), 3)  # the features smooth too
         is_plain = options.is_plain_clustering(self.method, labels is not None)
         self.scales_ = options.scales_for(self.features, len(shape), is_plain)
         self.relaxation_ = options.relaxation_for(self.relaxation, self.method, is_plain)
         self.stride_ = options.whole_or_auto("stride", self.stride, 1)
         check_integer("min_size", self.min_size, 0)
-        check_n_classes(options.whole_or_auto("n_classes", self.n_classes, 1), pixels)
+        fewest = options.whole_or_auto("n_classes", self.n_classes, 2)
+        check_n_classes(1 if self.n_classes == "auto" else fewest, pixels)
         rng = as_generator(self.random_state)
 
         if labels is None:
-            positions = sample_positions(pixels, training.MAX_TRAINING_PIXELS, rng)
+            positions = discovery.sample_colours(pixels, fewest, rng)
         else:
             positions, classes = training.labelled_pixels(labels, pixels, rng)
             if self.n_classes not in ("auto", len(np.unique(classes))):
@@ -250,20 +251,24 @@ class ImageSegmenter(BaseEstimator):
                     "classes. Leave n_classes out when you give labels."
                 )
         values = values_at(pixels, positions)
-        self._fit_bands(pixels, values, rng)
+        anywhere = sample_positions(pixels, _BAND_SAMPLE, rng)
+        self._fit_bands(values_at(pixels, anywhere), values)
         self._reads_bands = is_plain and not self.scales_
         self._multilevel: Any = None
         table = values if self._reads_bands else self._features_at(pixels, positions)
         if labels is None:
             classifier, classes = self._discover(pixels, positions, table, is_plain, rng)
         if not is_plain:
-            classifier, table = self._train(table, classes, positions, shape, labels is None, rng)
+            span = training.unlabelled_span(positions, anywhere[::8], shape)
+            groups = training.neighbourhoods(positions, classes, shape, span)
+            is_far = span >= training.FAR_SPAN
+            classifier, table = self._train(table, classes, groups, is_far, labels is None, rng)
         self._reference = None
         if self.relaxation_ in relaxation.PUBLISHED_RULES and not is_plain:
             self._reference = base_classifier("fuzzy", 0, self.n_threads).fit(table, classes)
 
         if self.stride == "auto" and self.scales_ and math.prod(shape) > _SMALL_IMAGE:
-            self.stride_ = 3
+            self.stride_ = 4
         self.classes_ = classifier.classes_.astype(np.min_scalar_type(classifier.classes_[-1]))
         self.n_classes_ = len(self.classes_)
         self.colours_ = _class_means(values, classes, self.classes_)
@@ -272,8 +277,7 @@ class ImageSegmenter(BaseEstimator):
         self.classifier_ = classifier
         return self
 
-    def _fit_bands(self, pixels: Pixels, training_values: np.ndarray, rng: Any) -> None:
-        anywhere = values_at(pixels, sample_positions(pixels, _BAND_SAMPLE, rng))
+    def _fit_bands(self, anywhere: np.ndarray, training_values: np.ndarray) -> None:
         # A rare colour that the user has marked must not be projected away.
         marked = training_values[:: len(training_values) // _BAND_SAMPLE + 1]
         self._mean, self._axes, self._variances = principal_axes(
@@ -287,7 +291,7 @@ class ImageSegmenter(BaseEstimator):
         """Cluster the sample. Return a classifier of the clusters, and the sample's classes."""
         values, n_threads = values_at(pixels, positions), resolve_threads(self.n_threads)
         if self._picks_scales and not is_plain:
-            table = self._calm_colours_at(pixels, positions)
+            table = discovery.balance(self._calm_colours_at(pixels, positions))
         settings = {"random_state": rng, "n_threads": n_threads}
         n_distinct = discovery.count_distinct(values if self._picks_scales else table)
         count = discovery.count_classes(table, self.n_classes, n_distinct, **settings)
@@ -321,19 +325,19 @@ class ImageSegmenter(BaseEstimator):
         self,
         table: np.ndarray,
         classes: np.ndarray,
-        positions: np.ndarray,
-        shape: tuple[int, ...],
+        groups: np.ndarray,
+        is_far: bool,
         is_discovered: bool,
         rng: np.random.Generator,
     ) -> tuple[Any, np.ndarray]:
         """Settle the scales. Return the fitted classifier, and the features that it was given."""
-        groups = training.neighbourhoods(positions, classes, shape)
         if self._picks_scales:
             n_threads = resolve_threads(self.n_threads)
             count = training.count_needed_scales(
                 table, classes, groups, len(self._axes), rng, n_threads
             )
-            self.scales_ = self.scales_[: min(count, 2) if is_discovered else count]
+            # Far from labels, the widest scale tells where a stroke lies rather than what it marks.
+            self.scales_ = self.scales_[: min(count, 2) if is_far or is_discovered else count]
             table = table[:, : count_features(len(self._axes), len(self.scales_))]
         seed = int(rng.integers(2**31))
         classifier: Any
@@ -470,7 +474,7 @@ class ImageSegmenter(BaseEstimator):
     def _margin(self) -> int:
         """How far around a tile pixels are classified, for relaxation and as stand-ins."""
         reach = {"guided": relaxation.smoothing_reach(self._passes), "none": 0}
-        return reach.get(self.relaxation_, relaxation.PUBLISHED_SWEEPS) + self.stride_ - 1
+        return reach.get(self.relaxation_, relaxation.PUBLISHED_SWEEPS) + self.stride_
 
     @property
     def _grid(self) -> int:

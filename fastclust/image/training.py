@@ -10,8 +10,10 @@ from .pixels import Pixels
 
 MAX_TRAINING_PIXELS = 16_384
 _FEWEST_OF_A_CLASS = 256
-_CELL = 16
-_N_QUERIES = 512
+_SMALLEST_CELL = 8
+_COVER = 0.6
+FAR_SPAN = 64  # labels this far apart are strokes, or lie in one part of the image
+_N_QUERIES = 384
 
 
 def labelled_pixels(
@@ -26,7 +28,8 @@ def labelled_pixels(
         )
     if marks.dtype.kind not in "buif":
         raise TypeError(f"labels must hold whole numbers, but its dtype is {marks.dtype}.")
-    positions = np.flatnonzero(marks != 0 if pixels.mask is None else (marks != 0) & pixels.mask)
+    is_marked = (marks != 0) & (marks == marks)  # NaN is unlabelled too
+    positions = np.flatnonzero(is_marked if pixels.mask is None else is_marked & pixels.mask)
     classes = marks.ravel()[positions]
     names, counts = np.unique(classes, return_counts=True)
     if not ((names > 0) & (names < 2**31) & (names == np.round(names + 0))).all():
@@ -50,17 +53,34 @@ def labelled_pixels(
     return positions, classes.astype(np.min_scalar_type(int(names[-1])))
 
 
+def unlabelled_span(positions: np.ndarray, anywhere: np.ndarray, shape: tuple[int, ...]) -> int:
+    """Return the side of the smallest cells in which most of the pixels `anywhere` find a label."""
+    side = _SMALLEST_CELL
+    while np.isin(_cells(anywhere, shape, side), _cells(positions, shape, side)).mean() < _COVER:
+        side *= 2
+    return side
+
+
 def neighbourhoods(
-    positions: np.ndarray, classes: np.ndarray, shape: tuple[int, ...]
+    positions: np.ndarray, classes: np.ndarray, shape: tuple[int, ...], side: int
 ) -> np.ndarray:
-    """Group pixels by small cells, so that a held-out pixel takes its neighbours with it."""
-    coordinates = tuple(index // _CELL for index in np.unravel_index(positions, shape))
-    groups = np.ravel_multi_index(coordinates, [length // _CELL + 1 for length in shape])
+    """Group pixels by cells, so that a held-out pixel is as far from labels as most others are.
+
+    A class that lies in too few cells to hold one out gets smaller ones.
+    """
+    groups = _cells(positions, shape, side)
     for name in np.unique(classes):
-        members = np.flatnonzero(classes == name)
-        if len(np.unique(groups[members])) < 3:  # too few cells to hold one out
-            groups[members] = -1 - members
+        members, own_side = np.flatnonzero(classes == name), side
+        while own_side > 1 and len(np.unique(groups[members])) < 3:
+            own_side //= 2
+            groups[members] = -1 - _cells(positions[members], shape, own_side)
     return groups
+
+
+def _cells(positions: np.ndarray, shape: tuple[int, ...], side: int) -> np.ndarray:
+    """Return the flat position of the corner of each pixel's cell."""
+    corners = tuple(index // side * side for index in np.unravel_index(positions, shape))
+    return np.asarray(np.ravel_multi_index(corners, shape))
 
 
 def count_needed_scales(

@@ -46,7 +46,16 @@ def test_stand_ins_are_the_most_similar_grid_pixels(isa, rng, shape, stride):
         near = grid[(abs(grid - at) < stride).all(axis=1)]
         gaps = np.linalg.norm(colours[*near.T] - colours[*at], axis=1)
         best = near[gaps.argmin()] if (gaps < 0.5).any() else at
-        assert positions[places[*at]] == numbers[*best]
+        may_stand_alone = not (gaps < 0.08).any()  # where the grid pixels agree
+        assert positions[places[*at]] in (numbers[*best], numbers[*at] if may_stand_alone else -1)
+
+
+def test_faint_lines_are_classified_and_noise_is_not(isa, rng):
+    colours = rng.normal(0, 0.02, (81, 81, 3)).astype(np.float32)
+    colours[41:43] += 0.15
+    positions, places = choose_stand_ins(colours, None, np.s_[0:81, 0:81], 4, 0.5, 2)
+    assert np.isin(positions[places[41:43]] // 81, [41, 42]).mean() > 0.95
+    assert len(positions) < 0.1 * places.size
 
 
 @pytest.mark.parametrize("shape", [(60, 50), (1, 300), (12, 13, 14)])

@@ -35,7 +35,7 @@ def test_guided_rule(isa, rng, shape):
     p, colours = rng.dirichlet(np.ones(3), shape), rng.normal(size=(*shape, 2)) ** 3
     mask = rng.random(shape) < 0.9
     planes = relaxation.smooth(np.moveaxis(p, -1, 0), colours, mask, 3, 2)
-    expected = reference.guided(p, colours, mask, (4, 2, 1))
+    expected = reference.guided(p, colours, mask, (3, 2, 1))
     assert_allclose(np.moveaxis(planes, 0, -1)[mask], expected[mask], atol=1e-5)
 
 

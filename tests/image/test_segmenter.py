@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy import ndimage
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -201,3 +202,27 @@ def test_predict_refuses_another_kind_of_image(rng):
         model.predict(image.astype(np.uint16) * 257)
     with pytest.raises(ValueError, match="2 slices"):
         model.predict(image, region=np.s_[::2, :])
+
+
+@pytest.mark.parametrize("method", ["auto", "fcm"])
+def test_a_colour_too_rare_for_the_sample_gets_its_class(method):
+    image = np.zeros((900, 900), np.uint8)
+    image[400:402, 500:502] = 200
+    assert_array_equal(segment(image, method=method), (image > 0) + 1)
+
+
+@pytest.mark.parametrize(("columns", "limit"), [(slice(None), 0.12), (slice(255), 0.25)])
+def test_error_on_an_aerial_image(rng, data_dir, columns, limit):
+    """A random forest on scikit-image's features errs on 18% and 26% of these pixels."""
+    truth = np.load(data_dir / "aerial/t2_5.npz")["y"]
+    labels = np.zeros_like(truth)
+    labels[:, columns] = dots(truth[:, columns], rng, 2000)
+    wrong = segment(Image.open(data_dir / "aerial/t2_5.jpg"), labels=labels) != truth
+    assert wrong[:, (columns.stop or 0) :].mean() < limit
+
+
+def test_a_band_in_small_units_counts(rng):
+    truth = blocks(rng, 12)
+    image = np.dstack([1e3 * rng.normal(size=truth.shape), 1e-4 * truth])
+    labels = np.where(dots(truth, rng), truth, np.nan)
+    assert np.mean(segment(image, labels=labels) == truth) > 0.99

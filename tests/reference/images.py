@@ -35,8 +35,9 @@ def guided(proba, colours, mask, distances):
         return np.linalg.norm(colours - shifted(colours, move), axis=-1, keepdims=True)
 
     def blend(values, distances, weigh):
-        for distance, axis in itertools.product(distances, axes):
-            moves = [distance * axis, -distance * axis]
+        slants = np.array([[1, 1], [1, -1]]) if mask.ndim == 2 and min(mask.shape) > 1 else axes
+        for step in (d * axis for d in distances for axis in (axes if d % 2 else slants)):
+            moves = [step, -step]
             weights = [weigh(move) * shifted(valid, move) for move in moves]
             around = sum(w * shifted(values, move) for w, move in zip(weights, moves, strict=True))
             values = (values + around) / (1 + sum(weights))
@@ -49,7 +50,7 @@ def guided(proba, colours, mask, distances):
     sides = [*axes, *-axes]
     contrast = sum(gap(move) * shifted(valid, move) for move in sides)
     contrast /= np.maximum(sum(shifted(valid, move) for move in sides), 1)
-    limit = 2 * blend(contrast, (1, 3), lambda move: 1) + 0.04
+    limit = 1.8 * blend(contrast, (1, 3), lambda move: 1) + 0.04
     return np.where(valid, blend(proba, distances, likeness), proba)
 
 
