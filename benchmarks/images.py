@@ -62,6 +62,19 @@ def draw_labels(truth: np.ndarray, count: int, seed: int) -> np.ndarray:
     return scribbles
 
 
+def colour_probabilities(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian Bayes on colour alone, in NumPy: float32 probabilities, and their classes."""
+    classes = np.unique(scene.scribbles)[1:]
+    logs = []
+    for name in classes:
+        rows = scene.image[scene.scribbles == name].astype(float)
+        factor = np.linalg.cholesky(np.cov(rows.T) + 1e-3 * np.eye(3))
+        scores = np.einsum("ij,hwj->ihw", np.linalg.inv(factor), scene.image - rows.mean(axis=0))
+        logs.append(np.log(len(rows) / factor.diagonal().prod()) - (scores**2).sum(axis=0) / 2)
+    proba = np.exp(np.maximum(logs - np.max(logs, axis=0), -50))
+    return np.moveaxis(proba / proba.sum(axis=0), 0, -1).astype(np.float32, order="C"), classes
+
+
 def mean_error(results: list[np.ndarray], scenes: list[Scene]) -> float:
     """The percentage of scored pixels with a wrong label, averaged over the images."""
     pairs = zip(results, scenes, strict=True)

@@ -1,0 +1,53 @@
+"""Draw the pictures of docs/segmentation.md."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.colors import ListedColormap
+from scipy.ndimage import gaussian_filter
+
+from .images import aerial
+from .public import public
+
+FOLDER = Path(__file__).parents[1] / "docs" / "images"
+# Unlabelled, building, land, road, vegetation, water.
+COVER = ListedColormap(["#ffffff", "#d55e00", "#e8dcb8", "#444444", "#009e73", "#0072b2"])
+
+
+def draw(name: str, panels: dict[str, np.ndarray], **style: object) -> None:
+    figure, axes = plt.subplots(1, len(panels), figsize=(9, 2.5), layout="constrained")
+    for axis, (title, panel) in zip(axes, panels.items(), strict=True):
+        axis.imshow(panel, interpolation_stage="rgba", **style)
+        axis.set_title(title, fontsize=10)
+        axis.axis("off")
+    FOLDER.mkdir(exist_ok=True)
+    figure.savefig(FOLDER / f"{name}.jpg", dpi=100, pil_kwargs={"quality": 82})
+
+
+def main() -> None:
+    segment, relax = public("segment"), public("relax")
+    image, scribbles, truth = aerial("t2_5")
+    colour = segment(image, labels=scribbles, method="probabilistic", features="colour")
+    panels = {"Image": image, "Published rule on colour": colour}
+    panels |= {"Defaults": segment(image, labels=scribbles), "Truth": truth}
+    draw("segment-labels", panels, cmap=COVER, vmin=0, vmax=5)
+
+    image = aerial("t5_7").image
+    panels = {"Image": image, '5 classes, method="kmeans"': segment(image, 5, method="kmeans")}
+    panels |= {"5 classes, defaults": segment(image, 5), "Defaults": segment(image)}
+    draw("segment-unlabelled", panels)
+
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:128, :128]
+    truth = (y // 2 == 12) | ((x - y) // 2 == 10) | (np.hypot(y - 90, x - 35) < 22)
+    guide = 0.3 + 0.4 * truth + 0.03 * rng.normal(size=truth.shape)
+    share = 1 / (1 + np.exp(2 - 4 * truth - 2 * rng.normal(size=truth.shape)))
+    proba = np.stack([1 - share, share], axis=-1)
+    panels = {"Guide": guide, "Noisy labels": share > 0.5}
+    panels |= {"Gaussian blur": gaussian_filter(share, 4) > 0.5}
+    draw("relax", panels | {"relax": relax(proba, guide=guide).argmax(axis=-1)}, cmap="gray")
+
+
+if __name__ == "__main__":
+    main()
