@@ -83,8 +83,8 @@ def fit_fuzzy(
         whitening if norm == "gustafson-kessel" else None,
     )  # fmt: skip
 
-    def crisp_start() -> tuple[Condensed, np.ndarray]:
-        sample = thin_out(table, 1024 + 32 * n_clusters)
+    def crisp_start(n_rows: int) -> tuple[Condensed, np.ndarray]:
+        sample = thin_out(table, n_rows)
         if isinstance(init, str) and init == "k-means++":
             return sample, centers
         return sample, crisp_centers(sample, centers, shared, n_threads)
@@ -96,11 +96,14 @@ def fit_fuzzy(
     if n_empty:
         run = Run(start, 1, centers, 0.0)
     elif given_m is None:
-        run = alternation.run_apart(start, gaps(alternation.marks(crisp_start()[1])), iterations)
+        run = alternation.run_apart(
+            start, gaps(alternation.marks(crisp_start(1024 + 32 * n_clusters)[1])), iterations
+        )
     else:
         run = alternation.run(start, iterations(given_m))
         if n_clusters > 1 and gaps(run.marks)[0] ** 2 < run.mean_score:
-            better_m = _find_better_m(alternation, run, start, *crisp_start(), n_threads)
+            sample, settled = crisp_start(512 + 16 * n_clusters)
+            better_m = _find_better_m(alternation, run, start, sample, settled, n_threads)
 
     model = run.model
     if second_pass and not n_empty:
@@ -180,7 +183,8 @@ def _find_better_m(
     if separation(run.marks, crisp) >= _MERGED:
         return None
     ladder = tuple(m for m in M_LADDER if m < start.m) or ((1 + start.m) / 2,)
-    trial = alternation._replace(summer=_summer(sample, n_threads))
+    rough = (0.02 * crisp[0]) ** 2  # centres that move so little are not closing that gap
+    trial = alternation._replace(summer=_summer(sample, n_threads), tolerance=rough)
     return trial.run_apart(
         start._replace(centers=centers), crisp, lambda _: range(32), ladder
     ).model.m

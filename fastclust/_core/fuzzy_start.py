@@ -10,7 +10,7 @@ from .distinct import Condensed
 from .kmeans import initial_centers
 from .lloyd import iterate, leave_none_empty
 from .memberships import Model, describe_rows
-from .nearest import nearest
+from .nearest import find_labels, nearest
 from .norms import Norm
 from .seeding import sample_size
 from .sums import mean_variance
@@ -108,6 +108,11 @@ def seed_centers(
     if refine:
         tolerance = 1e-4 * mean_variance(rows, weights, mean, n_threads)
         centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads)
+    sample = thin_out(table, 64 * n_clusters) if weights is None else table
+    if sample is not table:  # a few rows mostly show that no centre is idle
+        labels = find_labels(sample.rows, centers, n_threads)
+        if np.bincount(labels + 1, minlength=n_clusters + 1)[1:].all():
+            return Start(centers, 0)
     assignment = Assignment(rows, weights, False, n_threads)
     assignment.start(centers)
     return Start(leave_none_empty(assignment, centers), assignment.count_empty())

@@ -48,12 +48,11 @@ class Norm(NamedTuple):
 
     def pack(self, centers: np.ndarray, rows: Rows) -> Packed:
         dtype, middle = rows.dtype, len(centers) // 2
-        with np.errstate(over="ignore", invalid="ignore"):  # the kernel reports what overflows
-            rounded = centers.astype(dtype, copy=False)
-            origin = np.sort(rounded, axis=0)[middle]  # a median, which no remote centre drags away
-            if self.scales is None:
-                return Packed(rounded, origin, None, None, None, centers)
-            scales, scored = self.scales.astype(dtype), self.map(centers - origin).astype(dtype)
+        rounded = _rounded(centers, dtype)
+        origin = np.sort(rounded, axis=0)[middle]  # a median, which no remote centre drags away
+        if self.scales is None:
+            return Packed(rounded, origin, None, None, None, centers)
+        scales, scored = _rounded(self.scales, dtype), _rounded(self.map(centers - origin), dtype)
         factors = precisions = None
         if self.factors is not None:
             spare = -rows.n_features % 4
@@ -116,6 +115,13 @@ def cluster_norms(whitening: Whitening, covariances: np.ndarray) -> tuple[Norm, 
     maps = np.sqrt(volumes[:, None] / variances)[:, :, None] * across @ factors[0]
     roots = axes * np.sqrt(variances * sizes[:, None])[:, None, :] @ across
     return Norm(scales, _as_triangles(maps), volumes * sizes), roots
+
+
+def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if values.dtype == dtype:
+        return values
+    with np.errstate(over="ignore"):  # the kernel reports what overflows
+        return values.astype(dtype)
 
 
 def _apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

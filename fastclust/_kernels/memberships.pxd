@@ -13,8 +13,13 @@ from .exact cimport gap_stretch
 from .power cimport Exponent, as_exponent, power
 from .score cimport blunt_lanes, sharp_floor
 from .vec cimport (
-    Vec, less, load, lowest_bit, maximum, minimum, muladd, real, splat, store, where,
+    One, Two, Vec, less, load, lowest_bit, maximum, minimum, muladd, real, splat, store, where,
 )
+
+ctypedef fused Whole:  # the exponents of m = 2 and m = 1.5 get loops of their own
+    One
+    Two
+    Exponent
 
 cdef struct Fuzziness:
     Exponent of_ratio  # 1 / (m - 1)
@@ -101,30 +106,26 @@ cdef inline Py_ssize_t find_lowest(
     return n_wild
 
 
-cdef inline Vec[real] share_of(Vec[real] ratio, const Fuzziness* fuzziness) noexcept nogil:
-    cdef Vec[real] least = splat(<real>fuzziness.least_ratio)
-    return where(
-        less(ratio, least), splat(<real>0), power(maximum(ratio, least), fuzziness.of_ratio)
-    )
+cdef inline Vec[real] share_of(Vec[real] ratio, Vec[real] least, Exponent exponent) noexcept nogil:
+    return where(less(ratio, least), splat(<real>0), power(maximum(ratio, least), exponent))
 
 
 cdef inline Vec[real] ratio_of(Vec[real] best, Vec[real] score) noexcept nogil:
     return minimum(best / score, splat(<real>1))  # 0 / 0, for a row on a centre, gives 1
 
 
-cdef inline void find_shares(
-    Block[real]* block, const Fuzziness* shared, bint times_ratio, real* tops
+cdef inline void share_tiles(
+    Block[real]* block, const Fuzziness* fuzziness, bint times_ratio, real* tops, Whole* _whole
 ) noexcept nogil:
-    """Replace the scores by t, or by t r. Set `tops` to 1 / sum(t): the highest membership.
-
-    The noise cluster counts in the sum and in block.best.
-    """
     cdef Py_ssize_t t, _c, v, n = lanes(block), k = block.centers.count
-    cdef Fuzziness fuzziness = shared[0]
+    cdef Exponent exponent = fuzziness.of_ratio
     cdef real* scores
     cdef Vec[real] best[2]
     cdef Vec[real] sums[2]
     cdef Vec[real] ratio, share, noise = splat(<real>fuzziness.noise_score)
+    cdef Vec[real] least = splat(<real>fuzziness.least_ratio)
+    if Whole is not Exponent:
+        exponent.whole = sizeof(Whole)
     for t in range(count_tiles(block)):
         scores = block.scores + t * block.tile_scores
         for v in range(2):
@@ -133,18 +134,28 @@ cdef inline void find_shares(
             for v in range(2):
                 best[v] = minimum(best[v], noise)
                 store(block.best + (2 * t + v) * n, best[v])
-                sums[v] = share_of(ratio_of(best[v], noise), &fuzziness)
+                sums[v] = share_of(ratio_of(best[v], noise), least, exponent)
         for _c in range(k):
             for v in range(2):
                 ratio = ratio_of(best[v], load(scores + v * n))
-                if fuzziness.of_ratio.whole == 1:
-                    share = where(
-                        less(ratio, splat(<real>fuzziness.least_ratio)), splat(<real>0), ratio
-                    )
-                else:
-                    share = share_of(ratio, &fuzziness)
+                share = share_of(ratio, least, exponent)
                 sums[v] = sums[v] + share
                 store(scores + v * n, share * ratio if times_ratio else share)
             scores += 2 * n
         for v in range(2):
             store(tops + (2 * t + v) * n, splat(<real>1) / sums[v])
+
+
+cdef inline void find_shares(
+    Block[real]* block, const Fuzziness* fuzziness, bint times_ratio, real* tops
+) noexcept nogil:
+    """Replace the scores by t, or by t r. Set `tops` to 1 / sum(t): the highest membership.
+
+    The noise cluster counts in the sum and in block.best.
+    """
+    if fuzziness.of_ratio.whole == 1:
+        share_tiles(block, fuzziness, times_ratio, tops, <One*>NULL)
+    elif fuzziness.of_ratio.whole == 2:
+        share_tiles(block, fuzziness, times_ratio, tops, <Two*>NULL)
+    else:
+        share_tiles(block, fuzziness, times_ratio, tops, <Exponent*>NULL)

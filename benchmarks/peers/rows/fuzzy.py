@@ -26,9 +26,9 @@ def load(rows: Callable, k: int, m: float) -> tuple[np.ndarray, np.ndarray, floa
 
 
 def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
-    """The peers start from memberships, which they get for free."""
+    """The peers' start, which they get for free. It is float64, like the ones that they draw."""
     shares = np.maximum(cdist(X, centers, "sqeuclidean"), 1e-30) ** (-1 / (m - 1))
-    return (shares / shares.sum(axis=1, keepdims=True)).astype(centers.dtype)
+    return shares / shares.sum(axis=1, keepdims=True)
 
 
 def ours(X: np.ndarray, centers: np.ndarray, m: float, iterations: int = ITERATIONS) -> Callable:
@@ -66,10 +66,9 @@ def assess(found: np.ndarray, X: np.ndarray, centers: np.ndarray, m: float) -> t
 
 
 def check(our: np.ndarray, their: np.ndarray, X: np.ndarray, *_: object) -> str | None:
-    """The margin is for the peers' float32 sums."""
     return (
         None
-        if abs(our - their).max() < (1e-6 if X.dtype == float else 1e-2) * X.std()
+        if abs(our - their).max() < (1e-6 if X.dtype == float else 1e-3) * X.std()
         else "the centres differ"
     )
 
