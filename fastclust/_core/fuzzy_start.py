@@ -15,6 +15,7 @@ from .norms import Norm
 from .seeding import sample_size
 from .sums import mean_variance
 
+SAMPLE_VALUES = 1 << 20  # in a sample that is copied to float64
 _LLOYD_ITERATIONS = 10
 _DENSITY_ROWS = 1024  # the rows among which others seek their neighbours
 _SPARSE = 3  # times the median distance to those neighbours
@@ -63,7 +64,8 @@ def find_start(
     if not isinstance(init, str):
         init = initial_centers(init, table, n_clusters, rng, n_threads)
     if space.scales is not None or has_noise:
-        sample = _mapped(thin_out(table, 8192 + 256 * n_clusters), space)
+        room = max(16 * n_clusters, SAMPLE_VALUES // table.rows.n_features)
+        sample = _mapped(thin_out(table, min(8192 + 256 * n_clusters, room)), space)
         if has_noise:
             sample = _without_outliers(sample, n_clusters, n_threads)
         mapped = init if isinstance(init, str) else space.map(init - table.mean.astype(np.float64))

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from .distinct import Condensed
-from .fuzzy_start import thin_out, weighted_quantile
+from .fuzzy_start import SAMPLE_VALUES, thin_out, weighted_quantile
 from .memberships import Model, describe_rows, label_rows
 from .nearest import find_labels
 from .norms import Norm
 from .rows import Rows
 
 _AMBIGUOUS_SHARE = 0.1
-_MAX_ROWS = 1 << 16  # clustered again
+_MAX_ROWS = 1 << 15  # clustered again
 _WINDOWS = np.array([0.25, 0.375, 0.5, 0.625, 0.75, 1.0])  # places between two centres
 _HALF_WIDTH = 0.125
 _NEIGHBOURS = 3
@@ -42,8 +42,9 @@ def new_centers(
     ids = np.flatnonzero(is_ambiguous)
     if not len(ids):
         return model.centers[:0]
-    if len(ids) > _MAX_ROWS:
-        doubtful = thin_out(table._replace(weights=weights * is_ambiguous), _MAX_ROWS // 2)
+    most = max(16 * len(model.centers), min(_MAX_ROWS, SAMPLE_VALUES // rows.n_features))
+    if len(ids) > 2 * most:
+        doubtful = thin_out(table._replace(weights=weights * is_ambiguous), most)
     else:
         doubtful = Condensed(rows.subset(ids), weights[ids], table.mean, None)
     candidates = cluster(doubtful, min(max(len(model.centers), 4), doubtful.rows.n_rows))

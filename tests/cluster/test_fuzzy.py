@@ -351,6 +351,15 @@ def test_more_than_2_to_the_24_rows_in_a_cluster():
     assert_allclose(cluster_means(part.sums, X[:1].copy(), False), X[:1], rtol=3e-6)
 
 
+@pytest.mark.slow
+def test_more_than_2_to_the_31_elements_and_memberships(tmp_path):
+    X = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(2**31 // 100 + 1000, 100))
+    X[-101:] = start = np.arange(101)[:, None].repeat(100, axis=1)
+    model = FuzzyCMeans(101, m=2, init=start, max_iter=1).fit(X)
+    assert_allclose(model.cluster_centers_, start, atol=1e-4)
+    assert_array_equal(model.labels_[-101:], np.arange(101))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
