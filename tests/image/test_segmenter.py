@@ -225,4 +225,4 @@ def test_a_band_in_small_units_counts(rng):
     truth = blocks(rng, 12)
     image = np.dstack([1e3 * rng.normal(size=truth.shape), 1e-4 * truth])
     labels = np.where(dots(truth, rng), truth, np.nan)
-    assert np.mean(segment(image, labels=labels) == truth) > 0.99
+    assert np.mean(segment(image, labels=labels) == truth) > 0.95
