@@ -1,18 +1,13 @@
 """The data of the benchmarks of maps and LVQ, and the judge of a map."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 
-from .datasets import Unavailable, fashion_mnist
+from .datasets import fashion_mnist
+from .images import data_file
 
 
 def table(name: str) -> dict[str, np.ndarray]:
-    folder, file = os.environ.get("FASTCLUST_DATA"), f"tables/{name}.npz"
-    if not folder or not Path(folder, file).exists():
-        raise Unavailable(f"set FASTCLUST_DATA to a folder that holds {file}")
-    with np.load(Path(folder, file)) as arrays:
+    with np.load(data_file(f"tables/{name}.npz")) as arrays:
         return dict(arrays)
 
 

@@ -78,15 +78,15 @@ cdef inline void find_pulls(Map[real]* som, Pulls* pulls, unsigned winner) noexc
 
 
 cdef inline Vec[real] soften(
-    Codebook[real]* book, Py_ssize_t winner, Py_ssize_t group, Vec[real] pulls
+    Codebook[real]* book, double nearest, Py_ssize_t group, Vec[real] pulls
 ) noexcept nogil:
     """Let a push fade with the unit's distance. One that grew with it would blow the map up."""
     cdef Py_ssize_t lane, first = group * group_size(book)
     cdef real ratios[16]
-    cdef Vec[real] fade = splat(book.scores[winner]) / load(book.scores + first)
-    if not is_in_range(book.scores[winner]):
+    cdef Vec[real] fade = splat(<real>nearest) / load(book.scores + first)
+    if not is_in_range(<real>nearest):
         for lane in range(group_size(book)):
-            ratios[lane] = <real>(unit_score(book, winner) / unit_score(book, first + lane))
+            ratios[lane] = <real>(nearest / unit_score(book, first + lane))
         fade = load(&ratios[0])
     return where(less(pulls, splat(<real>0)), pulls * minimum(fade, splat(<real>1)), pulls)
 
@@ -95,13 +95,14 @@ cdef inline void pull_neighbours(Map[real]* som, unsigned winner, real rate) noe
     cdef Pulls* pulls = som.pulls + (winner if som.keeps_pulls else 0)
     cdef Py_ssize_t i, group
     cdef Vec[real] some
+    cdef double nearest = unit_score(&som.book, winner) if som.kernel == MEXICAN_HAT else 0
     if pulls.stage != som.stage or pulls.winner != winner:
         find_pulls(som, pulls, winner)
     for i in range(pulls.n_groups):
         group = pulls.groups[i]
         some = load(<real*>pulls.values + group * group_size(&som.book))
         if som.kernel == MEXICAN_HAT:
-            some = soften(&som.book, winner, group, some)
+            some = soften(&som.book, nearest, group, some)
         move_group(&som.book, group, some * splat(rate))
 
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _FIRST_RATES = {"lvq1": 0.03, "olvq1": 0.3, "lvq2.1": 0.03, "lvq3": 0.03, "glvq": 0.3, "gmlvq": 0.3}
 _CALIBRATION_ROWS = 400
+_MATRIX_STEPS = 4000
 _PUSH_RADII = 4  # how far a prototype can be pushed, in root mean square radii of the rows
 
 
@@ -66,8 +67,9 @@ class LVQ(ClassifierMixin, OnlineLearner):
         GLVQ and GMLVQ: of the sigmoid in the cost. 0 makes the cost linear.
     n_components : int, optional
         GMLVQ: the rank of the relevance matrix. By default, the number of features.
-    matrix_rate : float, default=0.02
-        GMLVQ: the matrix's rate, as a share of the prototypes'.
+    matrix_rate : "auto" or float, default="auto"
+        GMLVQ: the matrix's rate, as a share of the prototypes'. "auto" is 4000 over the number of
+        steps, and at most 1, so that the matrix can travel as far on few rows as on many.
     shuffle : bool, default=True
         `fit` takes the rows in a fresh random order in each epoch.
     n_steps : int or "auto", default="auto"
@@ -126,7 +128,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
         epsilon: float = 0.1,
         steepness: float = 12,
         n_components: int | None = None,
-        matrix_rate: float = 0.02,
+        matrix_rate: str | float = "auto",
         shuffle: bool = True,
         n_steps: int | str = "auto",
         random_state: RandomState = None,
@@ -249,8 +251,11 @@ class LVQ(ClassifierMixin, OnlineLearner):
     def _weigh_classes(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         return np.bincount(targets, weights, len(self.classes_)).astype(np.float64)
 
-    def _rule(self) -> dict[str, Any]:
+    def _rule(self, n_steps: int = 1) -> dict[str, Any]:
         """Check the rule's options, and return them as the kernel takes them."""
+        matrix_rate = (
+            min(1, _MATRIX_STEPS / n_steps) if self.matrix_rate == "auto" else self.matrix_rate
+        )
         window = check_number("window", self.window, 0, 1)
         return {
             "number": RULES.index(check_choice("rule", self.rule, RULES)),
@@ -259,7 +264,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
             "push_limit": _PUSH_RADII**2 * self._spread,
             "typical_score": self._spread / (self.n_features_in_ if self.rule == "gmlvq" else 1),
             "steepness": check_number("steepness", self.steepness),
-            "matrix_rate": check_number("matrix_rate", self.matrix_rate, 0, 1),
+            "matrix_rate": check_number("matrix_rate", matrix_rate, 0, 1),
             "matrix_period": max(32, self.n_features_in_),
         }
 
@@ -326,7 +331,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
         self._own_rates = np.insert(self._own_rates, places, self._rates()[0])
 
     def _learn(self, lesson: Lesson) -> None:
-        rule, rows = self._rule(), lesson.rows
+        rule, rows = self._rule(self._planned_steps), lesson.rows
         if (self.rule == "gmlvq") != (self._matrix is not None):
             raise ValueError('The rule cannot change to or from "gmlvq" in a stream. Call fit.')
         schedule = "constant" if self.rule == "olvq1" else self.schedule

@@ -48,7 +48,7 @@ def test_competitive_layer(scale):
         n_alike += np.array_equal(twins[layer.labels_], published)
         if scale == 1:
             assert_allclose(np.e / layer.conscience_, 8.15, atol=0.2)
-    assert np.median(errors) < 0.07
+    assert np.quantile(errors, 0.9 if scale == 1 else 0.5) < 0.07
     assert n_alike >= (126 if scale == 1 else 80)
 
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kohonen as reference
 from samples import blobs, with_gaps
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_iris, load_wine
 from sklearn.preprocessing import StandardScaler, scale
 
 from fastclust import LVQ
@@ -72,6 +72,12 @@ def test_probabilities_are_near_the_true_ones(rng, n_features, gap):
     X[:, 0] += gap * (y - 0.5)
     found = LVQ(random_state=0).fit(X, y).predict_proba(X)[:, 1]
     assert abs(found - 1 / (1 + np.exp(-gap * X[:, 0]))).mean() < 0.1
+
+
+def test_gmlvq_ranks_the_features_of_a_small_table(rng):
+    X, y = load_iris(return_X_y=True)
+    lvq = LVQ(rule="gmlvq", random_state=0).fit(np.c_[scale(X), rng.standard_normal((150, 12))], y)
+    assert lvq.relevance_matrix_.diagonal()[2:4].sum() > 0.4  # the petals; 0.125 at the start
 
 
 @pytest.mark.parametrize("n_components", [None, 2])
