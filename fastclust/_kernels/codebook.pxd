@@ -25,7 +25,7 @@ cdef cppclass Codebook[T]:
     T* values  # [group][feature][lane]
     T* padding  # by unit: 0, or infinity in the lanes past the last unit
     T* scores  # by unit: the squared distance over the observed features, not rescaled
-    T* numbers  # 0, 1, 2 ... for one vector
+    T* spike  # a 1, with a vector of zeros before it and the rest of one after
     T tolerance  # scores closer than this share are told apart in float64
 
     # Set by present.
@@ -85,7 +85,7 @@ cdef inline int open_codebook(
     book.count, book.n_features, book.n_groups, book.is_unit = count, d, n_groups, is_unit
     book.values = <real*>memset(reserve(owner, n_bytes), 0, n_bytes)
     book.padding, book.scores = reserve_by_unit(book, owner), reserve_by_unit(book, owner)
-    book.numbers = <real*>reserve(owner, VECTOR_BYTES)
+    book.spike = <real*>reserve(owner, 2 * VECTOR_BYTES) + size
     book.offsets = <Py_ssize_t*>reserve(owner, d * sizeof(Py_ssize_t))
     book.row_buffer = <real*>reserve(owner, d * sizeof(real))
     book.tolerance = <real>((2 * d + 16) * roundoff(units))
@@ -93,8 +93,8 @@ cdef inline int open_codebook(
         write_unit(book, i, units + i * d)
     for i in range(count, n_groups * size):
         book.padding[i] = INFINITY
-    for i in range(size):
-        book.numbers[i] = i
+    for i in range(-size, size):
+        book.spike[i] = i == 0
     for i in range(d):
         book.offsets[i] = i * size
     return 0
@@ -290,8 +290,8 @@ cdef inline void move_group(Codebook[real]* book, Py_ssize_t group, Vec[real] ra
 
 cdef inline Vec[real] in_lane_of(Codebook[real]* book, size_t unit, real value) noexcept nogil:
     """Return a vector with `value` in the unit's lane, and zeros."""
-    cdef Vec[real] gap = load(book.numbers) - splat(<real>(unit % <size_t>group_size(book)))
-    return where(less(gap * gap, splat(<real>0.5)), splat(value), splat(<real>0))
+    cdef Vec[real] zero = splat(<real>0)
+    return where(less(zero, load(book.spike - unit % <size_t>group_size(book))), splat(value), zero)
 
 
 cdef inline void move_unit(Codebook[real]* book, size_t unit, real rate) noexcept nogil:

@@ -79,13 +79,16 @@ cdef inline void pull_or_push(Model[real]* model, Py_ssize_t unit, double rate) 
 
 cdef inline void move_nearest(Model[real]* model, Py_ssize_t number, double rate) noexcept nogil:
     cdef Py_ssize_t unit = nearest_unit(&model.book, <real*>NULL)
-    cdef double sign = 2 * (model.classes[unit] == model.targets[number]) - 1
+    cdef bint is_right = model.classes[unit] == model.targets[number]
     if model.rule.number == OLVQ1:
         rate = weigh(&model.schedule, model.own_rates[unit], number)
         model.own_rates[unit] = min(
-            model.own_rates[unit] / (1 + sign * rate), model.schedule.rates[0]
+            model.own_rates[unit] / (1 + rate if is_right else 1 - rate), model.schedule.rates[0]
         )
-    pull_or_push(model, unit, sign * rate)
+    if is_right:  # a predicted branch lets the move start before the class is loaded
+        move_unit(&model.book, unit, <real>rate)
+    else:
+        pull_or_push(model, unit, -rate)
 
 
 cdef inline void move_two_nearest(Model[real]* model, int32_t target, double rate) noexcept nogil:

@@ -90,7 +90,7 @@ def lvq_error(name: str, limit: float) -> tuple[float, float]:
 
 BATCH = {
     OURS: our_map,
-    f"{OURS} coarse=False": partial(our_map, coarse=False),
+    
     "fastersom": fastersom,
 }
 ONLINE = {
@@ -100,7 +100,8 @@ ONLINE = {
 }
 LVQ1 = {OURS: our_lvq, "R-class": r_class}
 CASES = [
-    *(map_race("S1", name, 8, BATCH) for name in MAPS if "fashion" not in name),
+    *(map_race("S1", name, 8, BATCH) for name in MAPS if "cytometry" in name),
+    map_race("S1", "letter 30x30", 8, BATCH | {f"{OURS} plain": partial(our_map, coarse=False)}),
     map_race("S2", "fashion-10k 20x20", 2, BATCH),
     *(map_race("S3", name, 10, ONLINE) for name in MAPS if "distinct" not in name),
     Race("L1", "LVQ1 letter", 12, load_lvq, LVQ1, assess_lvq, check_lvq),
