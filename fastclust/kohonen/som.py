@@ -32,7 +32,7 @@ from ._online import OnlineLearner, check_finite, stream_steps
 if TYPE_CHECKING:
     from .._core.checks import RandomState
 
-_RATES = (0.3, 0.01)
+_RATES = (0.5, 0.02)
 
 
 class SelfOrganizingMap(OnlineLearner, CenterClusterer):
@@ -55,7 +55,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         The first radius, or the first and last, in grid units. "auto" goes from a quarter of the
         longer side to 1/32 of the mean side (1/28 online) for the Gaussian; twice that for others.
     learning_rate : "auto", float or (float, float), default="auto"
-        Online only. The first rate, or the first and last; "auto" is (0.3, 0.01).
+        Online only. The first rate, or the first and last; "auto" is (0.5, 0.02).
     schedule : {"exponential", "linear", "inverse", "constant"}, default="exponential"
         How radius and rate go from first to last.
     init : {"pca", "random"} or array-like, default="pca"
