@@ -90,7 +90,6 @@ def lvq_error(name: str, limit: float) -> tuple[float, float]:
 
 BATCH = {
     OURS: our_map,
-    
     "fastersom": fastersom,
 }
 ONLINE = {
