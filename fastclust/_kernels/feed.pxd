@@ -1,10 +1,13 @@
 """Rows one at a time as padded float64, for methods that work through them in order."""
 
-from libc.math cimport fabs
 from libc.string cimport memset
 
 from .arrays cimport bind, reserve, round_up
+from .exact cimport DOUBLE_LANES
 from .source cimport ROW_PADDING, Source
+from .vec cimport (
+    Vec, is_number, lane_bits, less, load, lowest_bit, maximum, real, splat, store, widen,
+)
 
 cdef enum:
     FEED_ROWS = 32
@@ -42,37 +45,55 @@ cdef inline const void* stored_row(Feed* feed, Py_ssize_t row) noexcept nogil:
 
 
 cdef inline void list_gaps(Feed* feed) noexcept nogil:
-    cdef Py_ssize_t j, n_gaps = 0, d = feed.source.n_features
-    cdef const double* x = feed.x
-    cdef Py_ssize_t* gaps = feed.gaps
-    for j in range(d):
-        gaps[n_gaps] = j
-        n_gaps += x[j] != x[j]
+    cdef Py_ssize_t v, first = 0, n_gaps = 0, d = feed.source.n_features
+    cdef unsigned long long bits
+    while first < d:
+        bits = 0
+        for v in range(min(d - first + DOUBLE_LANES - 1, 64) // DOUBLE_LANES):
+            bits |= <unsigned long long>lane_bits(
+                ~is_number(load(feed.x + first + v * DOUBLE_LANES))
+            ) << (v * DOUBLE_LANES)
+        while bits:
+            feed.gaps[n_gaps] = first + lowest_bit(bits)
+            bits &= bits - 1
+            n_gaps += 1
+        first += 64
     feed.n_gaps = n_gaps
 
 
-cdef inline bint read_row(Feed* feed, Py_ssize_t row) noexcept nogil:
-    """Set `x` and `gaps`. Return False if a value is infinite, or sums of squares could be."""
-    cdef const void* values = stored_row(feed, row)
-    cdef Py_ssize_t j, n_huge = 0, d = feed.source.n_features
-    cdef double* x = feed.x
+cdef inline bint copy_values(const real* values, double* x, Py_ssize_t d) noexcept nogil:
+    """Return False if a value is infinite, or so large that sums of squares could be."""
+    cdef Py_ssize_t j
+    cdef Vec[double] value, largest = splat(<double>0)
+    cdef bint is_huge = False
+    for j in range(d // DOUBLE_LANES):
+        value = widen(values + j * DOUBLE_LANES)
+        store(x + j * DOUBLE_LANES, value)
+        largest = maximum(value * value, largest)
+    for j in range(d & ~(DOUBLE_LANES - 1), d):
+        x[j] = values[j]
+        is_huge |= x[j] * x[j] > 1e280
+    return not (is_huge or lane_bits(less(splat(1e280), largest)))
+
+
+cdef inline bint copy_row(Feed* feed, Py_ssize_t row) noexcept nogil:
     if feed.source.is_double:
-        for j in range(d):
-            x[j] = (<const double*>values)[j]
-    else:
-        for j in range(d):
-            x[j] = (<const float*>values)[j]
-    for j in range(d):
-        n_huge += fabs(x[j]) > 1e140
+        return copy_values(<const double*>stored_row(feed, row), feed.x, feed.source.n_features)
+    return copy_values(<const float*>stored_row(feed, row), feed.x, feed.source.n_features)
+
+
+cdef inline bint read_row(Feed* feed, Py_ssize_t row) noexcept nogil:
+    """Set `x` and `gaps`, and say whether the values are usable."""
+    cdef bint is_usable = copy_row(feed, row)
     list_gaps(feed)
-    return n_huge == 0
+    return is_usable
 
 
 cdef inline bint is_readable(Feed* feed) noexcept nogil:
     """Check every row first, so that a bad one leaves a model as it was."""
     cdef Py_ssize_t row
     for row in range(feed.source.n_rows):
-        if not read_row(feed, row):
+        if not copy_row(feed, row):
             return False
     return True
 

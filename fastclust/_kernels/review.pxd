@@ -5,13 +5,14 @@ anchor without mass is free to move, so the reviews of the first window seed the
 come when the window is full, or as soon as its rows cost far more than usual.
 """
 
-from libc.math cimport INFINITY, NAN, pow
+from libc.math cimport INFINITY, pow
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from .arrays cimport reserve
 from .codebook cimport nearest_unit, read_unit, read_units, write_unit
 from .exact cimport DOUBLE_LANES, inverse_length
+from .feed cimport copy_values
 from .layer cimport UNIT_MEMORY, Layer, Tally, score_from
 from .split cimport Group, Members, Split, average, distance_from, propose_split, settle_split
 
@@ -298,9 +299,12 @@ cdef inline void replay(Layer* layer, Review* review, Py_ssize_t n) noexcept nog
 
 cdef inline void review_window(Layer* layer, Review* review, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t j, n_rounds = 0
-    cdef double cost
+    cdef double cost = layer.tally.cost
     read_units(&layer.book, layer.units)
-    cost = regroup(layer, review, n)
+    if layer.tally.is_seeded and n == layer.capacity and not layer.tally.n_reviewed:
+        sort_members(layer, review, n)  # nothing was surprising, so the labels on arrival serve
+    else:
+        cost = regroup(layer, review, n)
     while n_rounds < MAX_ROUNDS and improve(layer, review, n):
         cost = regroup(layer, review, n)
         n_rounds += 1
@@ -340,14 +344,15 @@ cdef inline bint is_due_early(Tally* tally, Py_ssize_t n, Py_ssize_t capacity) n
     )
 
 
-cdef inline Py_ssize_t hold_row(Layer* layer, Py_ssize_t winner, double weight) noexcept nogil:
-    """Add the presented row to the window, and return the number of rows in it."""
+cdef inline Py_ssize_t hold_row(
+    Layer* layer, const double* x, Py_ssize_t winner, double weight
+) noexcept nogil:
+    """Add x, as it was presented, to the window, and return the number of rows in it."""
     cdef size_t slot = min(<size_t>layer.tally.n_held, <size_t>layer.capacity - 1)
     cdef double* row = layer.held + slot * layer.width
     cdef Py_ssize_t j
-    for j in range(layer.d):
-        row[j] = NAN
-    for j in range(layer.book.n_observed):
+    copy_values(x, row, layer.d)
+    for j in range(layer.book.n_observed if layer.book.is_unit else 0):
         row[<size_t>layer.book.offsets[j] // DOUBLE_LANES] = layer.book.row[j]
     layer.held_weights[slot], layer.held_labels[slot] = weight, winner
     layer.tally.n_held = slot + 1

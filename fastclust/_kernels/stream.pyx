@@ -3,7 +3,6 @@
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
 
 from .arrays cimport bind
 from .codebook cimport (
@@ -11,7 +10,8 @@ from .codebook cimport (
 )
 from .exact cimport DOUBLE_LANES
 from .feed cimport (
-    Feed, bind_rows, is_readable, open_feed, read_row, reserve_zeros, rows_per_task, write_row,
+    Feed, bind_rows, copy_values, is_readable, open_feed, read_row, reserve_zeros, rows_per_task,
+    write_row,
 )
 from .filler cimport Filler, fill_and_learn, fill_row, open_filler
 from .gaussian cimport Solver
@@ -99,7 +99,7 @@ cdef inline Py_ssize_t take_row(Stream* stream, double weight) noexcept nogil:
     cdef bint is_founding = layer.tally.n_founded < layer.k
     cdef Py_ssize_t winner
     cdef double cost
-    memcpy(stream.unfilled, feed.x, layer.d * sizeof(double))
+    copy_values(<const double*>feed.x, stream.unfilled, layer.d)
     if weight == 0:
         fill_row(&stream.filler, &stream.solver, feed)
     else:
@@ -122,7 +122,7 @@ cdef inline Py_ssize_t take_row(Stream* stream, double weight) noexcept nogil:
     if not is_founding:
         move_units(layer, winner, x, weight)
     if not layer.is_published:
-        review_if_due(layer, &stream.review, hold_row(layer, winner, weight))
+        review_if_due(layer, &stream.review, hold_row(layer, x, winner, weight))
     return winner
 
 
