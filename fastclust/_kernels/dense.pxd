@@ -42,32 +42,40 @@ cdef inline void add_products(
                 store(sums + (band * 8 + i) * width + v * DOUBLE_LANES, tile[i])
 
 
-cdef inline void invert(
-    double* matrix, Py_ssize_t size, Py_ssize_t width, double least_pivot, const double* one,
-    double* lead,
+cdef inline void eliminate(
+    double* matrix, Py_ssize_t size, Py_ssize_t width, Py_ssize_t p, double least_pivot,
+    const double* one, double* lead,
 ) noexcept nogil:
-    """Invert a positive definite matrix in place, by Gauss-Jordan elimination.
+    """Take the Gauss-Jordan step on pivot p. All of them invert a positive definite matrix.
 
     `one` points at a 1 with `width` zeros on each side: changing a single value of a row through
     it, in the vector, avoids a stalled load. `lead` is scratch for one row.
     """
     cdef Vec[double] factor, mark, values
-    cdef Py_ssize_t p, i, v, at
+    cdef Py_ssize_t i, v, at
     cdef double* row
-    for p in range(size):
-        row = matrix + p * width
-        factor = splat(1 / max(row[p], least_pivot))
+    row = matrix + p * width
+    factor = splat(1 / max(row[p], least_pivot))
+    for v in range(width // DOUBLE_LANES):
+        at = v * DOUBLE_LANES
+        mark, values = load(one - p + at), load(row + at)
+        store(lead + at, (values - values * mark + mark) * factor)
+    for i in range(size):
+        row = matrix + i * width
+        factor = splat(-row[p])
         for v in range(width // DOUBLE_LANES):
             at = v * DOUBLE_LANES
-            mark, values = load(one - p + at), load(row + at)
-            store(lead + at, (values - values * mark + mark) * factor)
-        for i in range(size):
-            row = matrix + i * width
-            factor = splat(-row[p])
-            for v in range(width // DOUBLE_LANES):
-                at = v * DOUBLE_LANES
-                values = load(row + at)
-                values = values - values * load(one - p + at)
-                store(row + at, muladd(factor, load(lead + at), values))
-        for v in range(width // DOUBLE_LANES):
-            store(matrix + p * width + v * DOUBLE_LANES, load(lead + v * DOUBLE_LANES))
+            values = load(row + at)
+            values = values - values * load(one - p + at)
+            store(row + at, muladd(factor, load(lead + at), values))
+    for v in range(width // DOUBLE_LANES):
+        store(matrix + p * width + v * DOUBLE_LANES, load(lead + v * DOUBLE_LANES))
+
+
+cdef inline void invert(
+    double* matrix, Py_ssize_t size, Py_ssize_t width, double least_pivot, const double* one,
+    double* lead,
+) noexcept nogil:
+    cdef Py_ssize_t p
+    for p in range(size):
+        eliminate(matrix, size, width, p, least_pivot, one, lead)

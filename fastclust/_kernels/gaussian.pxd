@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memset
 
 from .arrays cimport reserve, round_up
-from .dense cimport add_multiple, add_products, dot, invert
+from .dense cimport add_multiple, add_products, dot, eliminate, invert
 from .exact cimport DOUBLE_LANES
 from .feed cimport PAD, Feed, reserve_zeros
 from .vec cimport Vec, is_number, load, maximum, minimum, splat, store, where
@@ -97,7 +97,8 @@ cdef inline double ridge(Gaussian* model, Py_ssize_t j) noexcept nogil:
     return 1e-10 + model.shrinks * (1 - model.explained[j]) * strain / (1 + strain)
 
 
-cdef inline void find_precision(Gaussian* model, Solver* solver) noexcept nogil:
+cdef inline void start_precision(Gaussian* model, Solver* solver) noexcept nogil:
+    """Set `precision` to the correlations, for `step_precision` to invert."""
     cdef Py_ssize_t i, j, d = model.d, width = model.width
     cdef double variance, value
     cdef double* precision = model.precision
@@ -113,10 +114,22 @@ cdef inline void find_precision(Gaussian* model, Solver* solver) noexcept nogil:
             value = model.covariance[i * width + j] * factors[i] * factors[j]
             precision[i * width + j] = precision[j * width + i] = value
         precision[i * width + i] = 1
-    invert(precision, d, width, 1e-10, solver.one, solver.lead)
-    for j in range(d):
-        model.explained[j] = min(max(1 - 1 / precision[j * width + j], 0.0), 1.0)
-    model.is_inverted[0] = True
+
+
+cdef inline void step_precision(Gaussian* model, Solver* solver, Py_ssize_t p) noexcept nogil:
+    cdef Py_ssize_t j, d = model.d, width = model.width
+    eliminate(model.precision, d, width, p, 1e-10, solver.one, solver.lead)
+    if p == d - 1:
+        for j in range(d):
+            model.explained[j] = min(max(1 - 1 / model.precision[j * width + j], 0.0), 1.0)
+        model.is_inverted[0] = True
+
+
+cdef inline void find_precision(Gaussian* model, Solver* solver) noexcept nogil:
+    cdef Py_ssize_t p
+    start_precision(model, solver)
+    for p in range(model.d):
+        step_precision(model, solver, p)
 
 
 cdef inline void fill_gaps(Gaussian* model, Solver* solver, Feed* feed) noexcept nogil:

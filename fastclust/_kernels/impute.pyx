@@ -14,8 +14,8 @@ from .filler cimport (
     open_filler, teaches,
 )
 from .gaussian cimport (
-    Solver, Sums, absorb, add_row, find_precision, finish_sums, merge_sums, open_solver,
-    place_sums, sums_size,
+    Solver, Sums, absorb, add_row, finish_sums, merge_sums, open_solver, place_sums,
+    start_precision, step_precision, sums_size,
 )
 from .parallel cimport run_tasks, useful_threads
 from .source cimport Source, open_source
@@ -65,6 +65,16 @@ cdef int open_job(Job* job, model, rows, out, int n_threads, list owner) except 
     return 0
 
 
+cdef int invert_interruptibly(Filler* filler, Solver* solver) except -1:
+    """As find_precision, which takes seconds for thousands of columns."""
+    cdef Py_ssize_t p
+    start_precision(&filler.gaussian, solver)
+    for p in range(filler.d):
+        step_precision(&filler.gaussian, solver, p)
+        PyErr_CheckSignals()
+    return 0
+
+
 def state_size(Method method, Py_ssize_t n_features):
     return filler_size(method, n_features)
 
@@ -109,8 +119,7 @@ cdef object open_settled(Filler* filler, model, Solver* solver, list owner):
     open_filler(filler, model, solver, owner)
     if filler.pending.count[0]:
         absorb_pending(filler)
-    with nogil:
-        find_precision(&filler.gaussian, solver)
+    invert_interruptibly(filler, solver)
     return model
 
 
@@ -170,8 +179,7 @@ def start(model, rows):
             filler.pending.block[j] / count - shift * shift
         )
         filler.pending.linear[j] = 0
-    with nogil:
-        find_precision(&filler.gaussian, &job.workers.solver)
+    invert_interruptibly(filler, &job.workers.solver)
     return not job.workers.has_failed
 
 
@@ -206,7 +214,7 @@ def improve(model, rows, int n_threads):
             finish_sums(job.parts + part, width)
             merge_sums(&job.filler.pending, job.parts + part, width)
         change = absorb(&job.filler.gaussian, &job.filler.pending, 0)
-        find_precision(&job.filler.gaussian, &job.workers.solver)
+    invert_interruptibly(&job.filler, &job.workers.solver)
     return change
 
 

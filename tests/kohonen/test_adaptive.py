@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastclust import AdaptiveKohonen, KMeans, OnlineImputer
+from fastclust import AdaptiveKohonen, KMeans, OnlineImputer, load, save
 
 NAN = np.nan
 SETTINGS = [
@@ -275,3 +275,20 @@ def test_tables_with_real_gaps(data_dir):
         assert pipeline[-1].inertia_ < 1.1 * batch[-1].inertia_
     assert adjusted_rand_score(penguins["species"], pipeline[-1].labels_) > 0.6
     assert_array_equal(np.flatnonzero(pipeline[-1].labels_ < 0), [3, 271])
+
+
+def test_tracks_changed_correlations_where_a_model_without_forgetting_does_not(rng):
+    X = np.concatenate([separated(rng, 8000, spread=10)[0] for _ in range(2)])
+    gappy = with_gaps(rng, X, 0.1)
+    errors = [
+        (AdaptiveKohonen(forgetting=a).fill_and_cluster(gappy)[0] - X)[np.isnan(gappy)][-2000:]
+        for a in ("auto", 1)
+    ]
+    assert errors[0].std() < 2 < 4 < errors[1].std()
+
+
+def test_a_saved_model_carries_on(rng, tmp_path):
+    X = with_gaps(rng, separated(rng, 1500)[0], 0.1)
+    save(AdaptiveKohonen().fit(X[:700]), tmp_path / "model")
+    resumed = load(tmp_path / "model").partial_fit(X[700:])
+    assert_array_equal(resumed.cluster_centers_, AdaptiveKohonen().fit(X).cluster_centers_)
