@@ -187,7 +187,8 @@ cdef inline Py_ssize_t count_spans(const Job* job) noexcept:
 
 cdef int run(Task task, Job* job, int n_threads) except -1:
     cdef Py_ssize_t n_spans = count_spans(job)
-    return run_tasks(task, job, n_spans, useful_threads(n_threads, n_spans, 2.0 * job.length))
+    n_threads = useful_threads(n_threads, n_spans, (job.stop - job.start) * (2.0 + job.n_offsets))
+    return run_tasks(task, job, n_spans, n_threads)
 
 
 def contrast(layout, offsets, guide, target, int n_threads):
@@ -212,11 +213,14 @@ def blend(layout, offset, source, target, guide, sharpness, int n_threads):
     run(blend_span, &job, n_threads)
 
 
-def sweep(layout, offsets, source, target, reference, double tolerance, int n_threads):
-    """Apply the published update once. Return whether any state moved by `tolerance`."""
+def sweep(
+    layout, offsets, source, target, reference, start, stop, double tolerance, int n_threads
+):
+    """Apply the published update from `start` to `stop`. Tell if a state moved by `tolerance`."""
     cdef Job job
     cdef bint is_double = source.itemsize == 8
     open_job(&job, layout, offsets, is_double)
+    job.start, job.stop = max(job.start, start), min(job.stop, stop)
     job.n_planes, job.tolerance = len(reference), tolerance
     job.source = planes_of(&job, source, job.n_planes + 1, is_double)
     job.target = planes_of(&job, target, job.n_planes + 1, is_double)

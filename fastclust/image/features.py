@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _kernels
 from .bands import with_spare
+from .planes import as_flags
 from .tiles import Box
 
 MAX_SCALE = 256
@@ -93,7 +94,3 @@ def choose_stand_ins(
 
 def as_volume(colours: np.ndarray) -> np.ndarray:
     return colours.reshape((1,) * (4 - colours.ndim) + colours.shape)
-
-
-def as_flags(mask: np.ndarray | None) -> np.ndarray | None:
-    return None if mask is None else np.ascontiguousarray(mask).view(np.uint8)

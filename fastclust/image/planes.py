@@ -6,6 +6,8 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .. import _kernels
+
 _VECTOR = 16
 
 
@@ -39,17 +41,43 @@ class Layout:
         body = planes[:, self.margin : self.margin + math.prod(self.padded)]
         return body.reshape(len(planes), *self.padded)[:, *map(slice, self.shape)]
 
-    def lay_out(self, values: np.ndarray, spare: int = 0) -> np.ndarray:
-        """Copy an array of shape (count, *shape) into planes, and add `spare` empty ones."""
+    def lay_out(
+        self, values: np.ndarray, n_threads: int, places: np.ndarray | None = None, spare: int = 0
+    ) -> np.ndarray:
+        """Copy an array of shape (count, *shape) into planes, and add `spare` empty ones.
+
+        With `places`, copy `values[:, places]`. The places outside the mask must be -1.
+        """
         planes = self.new(len(values) + spare)
-        where = True if self.mask is None else self.mask
-        np.copyto(self.view(planes)[: len(values)], values, "unsafe", where)
+        with np.errstate(over="ignore"):  # a masked pixel may hold anything
+            source = _four_axes(np.require(values, self.dtype, "A"))
+        target = _four_axes(self.view(planes[: len(values)]))
+        _kernels.planes.fill(source, as_flags(self.mask), places, target, n_threads)
         return planes
 
     def neighbours(self) -> np.ndarray:
         """Return the offsets of the 8 neighbours in an image, or the 26 in a volume."""
         moves = itertools.product(*[(-stride, 0, stride) for stride in self.strides])
         return np.array([sum(move) for move in moves if any(move)], np.intp)
+
+
+def normalise(supports: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+    """Fill out[..., class] with a view of planes, scaled to sum to 1. No support is a tie."""
+    is_direct = out.dtype == supports.dtype
+    shares = out if is_direct else np.empty(out.shape, supports.dtype)
+    target = _four_axes(np.moveaxis(shares, -1, 0))
+    _kernels.planes.normalise(_four_axes(supports), target, n_threads)
+    if not is_direct:
+        out[...] = shares
+
+
+def as_flags(mask: np.ndarray | None) -> np.ndarray | None:
+    """Return a mask as the kernels take it."""
+    return None if mask is None else np.ascontiguousarray(mask).view(np.uint8)
+
+
+def _four_axes(planes: np.ndarray) -> np.ndarray:
+    return planes[:, *[None] * (4 - planes.ndim)]
 
 
 def _whole_vectors(count: int) -> int:

@@ -11,7 +11,7 @@ from .._core.inputs import as_array
 from .._core.threads import resolve_threads
 from .bands import principal_axes, project, sample_positions, values_at
 from .pixels import MAX_COLOUR_CHANNELS, Pixels, as_pixels, drop_nan
-from .planes import Layout
+from .planes import Layout, normalise
 from .tiles import side_for, split
 
 PUBLISHED_RULES = ("probabilistic", "cognitive_map")
@@ -22,6 +22,7 @@ _CONTRAST_STEPS = (1, 3)  # the local contrast is a mean over 9 pixels along eac
 _EDGE_RATIO = 1.8  # a difference of this many times the local contrast halves a neighbour's weight
 _FAINTEST_EDGE = 0.04  # in deviations of the whole guide
 _TILE_VALUES = 1 << 21
+_BAND_VALUES = 1 << 19
 
 
 def relax(
@@ -105,7 +106,7 @@ def relax(
         start = np.moveaxis(values, -1, 0)
         fixed = start if second is None else np.moveaxis(second, -1, 0)
         states = sweep(rule, start, fixed, known, max_iter, _PUBLISHED_TOLERANCE, n_threads)
-        normalise(states, np.moveaxis(out, -1, 0))
+        normalise(states, out, n_threads)
     if known is not None:
         np.copyto(out, values, where=~known[..., None])
     return out
@@ -127,20 +128,27 @@ def smooth(
     mask: np.ndarray | None,
     n_passes: int,
     n_threads: int,
+    places: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Apply the "auto" rule to proba[class, ...], guided by the result of `bands.project`."""
+    """Apply the "auto" rule to proba[class, ...], guided by the result of `bands.project`.
+
+    With `places`, it applies to proba[:, places].
+    """
+    shape = proba.shape[1:] if places is None else places.shape
     distances = _DISTANCES[:n_passes][::-1]
-    layout = Layout(proba.shape[1:], max(*distances, *_CONTRAST_STEPS), mask, np.float32)
+    layout = Layout(shape, max(*distances, *_CONTRAST_STEPS), mask, np.float32)
     guide = sharpness = None
     if colours is not None:
-        guide = layout.lay_out(np.moveaxis(colours[..., :MAX_COLOUR_CHANNELS], -1, 0))
+        guide = layout.lay_out(np.moveaxis(colours[..., :MAX_COLOUR_CHANNELS], -1, 0), n_threads)
         contrast = layout.new(1)
         sides = np.array([sign * step for step in layout.strides for sign in (-1, 1)], np.intp)
         _kernels.stencils.contrast(layout, sides, guide, contrast, n_threads)
         contrast = _blend(layout, contrast, _CONTRAST_STEPS, None, None, n_threads)
         sharpness = 1 / (_EDGE_RATIO * contrast + _FAINTEST_EDGE)
     return layout.view(
-        _blend(layout, layout.lay_out(proba), distances, guide, sharpness, n_threads)
+        _blend(
+            layout, layout.lay_out(proba, n_threads, places), distances, guide, sharpness, n_threads
+        )
     )
 
 
@@ -158,35 +166,48 @@ def sweep(
     if rule == "cognitive_map":
         proba, reference = reference, proba
     layout = Layout(proba.shape[1:], 1, mask, dtype)
-    states = layout.lay_out(proba, spare=1)
+    states = layout.lay_out(proba, n_threads, spare=1)
     labels = np.empty(layout.length, np.int32)
     _kernels.fusion.decide(states[:-1], labels, n_threads)
     _as_states(states[:-1], layout)
     states[-1] = labels
     fixed = (
-        states[:-1].copy() if reference is proba else _as_states(layout.lay_out(reference), layout)
+        states[:-1].copy()
+        if reference is proba
+        else _as_states(layout.lay_out(reference, n_threads), layout)
     )
-    spare, neighbours = layout.new(len(states)), layout.neighbours()
-    for _ in range(max_sweeps):
-        moved = _kernels.stencils.sweep(
-            layout, neighbours, states, spare, fixed, tolerance, n_threads
-        )
-        states, spare = spare, states
-        if not moved:
-            break
+    states = _sweep_in_waves(layout, states, fixed, max_sweeps, tolerance, n_threads)
     states += 1
     return layout.view(states[:-1])
 
 
-def normalise(supports: np.ndarray, out: np.ndarray) -> None:
-    """Scale supports[class, ...] to sum to 1. No support at all is a tie."""
-    totals = supports.sum(axis=0)
-    if not totals.all():
-        supports, totals = supports + (totals == 0), np.where(totals == 0, len(supports), totals)
-    if len(out) > 16 and out.strides[0] == out.itemsize:  # then writing in order matters more
-        np.divide(np.moveaxis(supports, 0, -1), totals[..., None], out=np.moveaxis(out, 0, -1))
-    else:
-        np.divide(supports, totals, out=out)
+def _sweep_in_waves(
+    layout: Layout,
+    states: np.ndarray,
+    fixed: np.ndarray,
+    max_sweeps: int,
+    tolerance: float,
+    n_threads: int,
+) -> np.ndarray:
+    """Sweep band by band, each sweep just behind the one before, so that bands stay in cache.
+
+    A sweep starts only when the one before has moved a state, as if each ran to its end first.
+    """
+    buffers, neighbours = (states, layout.new(len(states))), layout.neighbours()
+    end, band = layout.length - layout.margin, 4096 * max(_BAND_VALUES // (4096 * len(states)), 2)
+    fronts = [layout.margin]  # how far each sweep has come
+    while fronts[-1] < end:
+        limit = end
+        for i, start in enumerate(fronts):  # which grows meanwhile
+            fronts[i] = max(start, min(start + band, limit))
+            source, target = buffers[i % 2], buffers[1 - i % 2]
+            moved = _kernels.stencils.sweep(
+                layout, neighbours, source, target, fixed, start, fronts[i], tolerance, n_threads
+            )
+            if moved and i + 1 == len(fronts) < max_sweeps:
+                fronts.append(layout.margin)
+            limit = end if fronts[i] == end else fronts[i] - layout.margin
+    return buffers[len(fronts) % 2]
 
 
 def _as_states(planes: np.ndarray, layout: Layout) -> np.ndarray:
@@ -242,7 +263,7 @@ def _smooth_in_tiles(
         )
         mask = None if guide.mask is None else guide.mask[tile.window]
         smoothed = smooth(np.moveaxis(start, -1, 0), colours, mask, n_passes, n_threads)
-        normalise(smoothed[:, *tile.inner], np.moveaxis(out[tile.core], -1, 0))
+        normalise(smoothed[:, *tile.inner], out[tile.core], n_threads)
 
 
 def _check_probabilities(proba: ArrayLike, name: str, mask: ArrayLike | None) -> Pixels:

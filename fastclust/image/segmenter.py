@@ -22,6 +22,7 @@ from .bands import principal_axes, project, sample_positions, values_at
 from .colours import check_n_classes, dark_to_light, warn_of_few_classes
 from .features import Pyramid, choose_stand_ins, count_features, reach_of
 from .pixels import ChannelAxis, Pixels, as_pixels
+from .planes import normalise
 from .specks import absorb_specks
 from .tiles import Box, Tile, side_for, split, widen, within
 
@@ -183,7 +184,7 @@ class ImageSegmenter(BaseEstimator):
         pixels = self._read_fitted(image, mask)
         out = np.zeros((*pixels.values.shape[:-1], self.n_classes_), np.float32)
         for core, supports in self._each_tile(pixels, None):
-            relaxation.normalise(supports, np.moveaxis(out[core], -1, 0))
+            normalise(supports, out[core], resolve_threads(self.n_threads))
         if pixels.mask is not None:
             out[~pixels.mask] = 0
         return out
@@ -439,13 +440,14 @@ class ImageSegmenter(BaseEstimator):
             rows = read(positions[start : start + step])
             for out, model in zip(supports, models, strict=True):
                 out[:, start : start + step] = model.predict_proba(rows).T
-        supports = supports.take(places, axis=2, mode="clip")
         if self._multilevel is not None:  # a block's class gets half, so it wins in all its pixels
-            winners = self._multilevel.predict(window.values, mask=window.mask)[box]
+            winners = self._multilevel.predict(window.values, mask=window.mask).take(positions)
             supports = (supports + np.equal.outer(self.classes_, winners)) / 2
 
         if self.relaxation_ == "guided":
-            return relaxation.smooth(supports[0], colours[box], mask, self._passes, n_threads)
+            guide = colours[box]
+            return relaxation.smooth(supports[0], guide, mask, self._passes, n_threads, places)
+        supports = supports.take(places, axis=2, mode="wrap")
         if self.relaxation_ == "none":
             return supports[0]
         # A test for convergence would depend on the tile.

@@ -100,3 +100,12 @@ def test_zeros_and_no_data(rule):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         relax(**{"proba": np.full((4, 5, 2), 0.5), **options})
+
+
+@pytest.mark.parametrize("noisy_from", [0, 120, 150])
+def test_sweeps_in_bands_stop_as_whole_ones_do(rng, monkeypatch, noisy_from):
+    monkeypatch.setattr(relaxation, "_BAND_VALUES", 1)
+    proba = np.full((150, 140, 2), [0.9, 0.1])
+    proba[noisy_from:] = rng.dirichlet([1, 1], (150 - noisy_from, 140))
+    expected = reference.published(proba, proba, np.ones((150, 140), bool))
+    assert_allclose(relax(proba, rule="probabilistic"), expected, atol=1e-7)
