@@ -27,7 +27,7 @@ def measure(scenes: list[Scene], method: str, features: str, relaxation: str) ->
 
 def main(wanted: list[str]) -> None:
     aerial, across, pines = aerial_scenes(), aerial_scenes(across=True), [indian_pines()]
-    measure(pines, *SETTINGS[0])  # loads the code
+    measure(aerial, *SETTINGS[0])  # loads the code and warms the allocator
     print("| `method` | `features` | `relaxation` | Aerial | Time | Across | Indian Pines | Time |")
     print("|---" * 8 + "|")
     for setting in SETTINGS:
