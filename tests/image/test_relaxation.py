@@ -56,7 +56,7 @@ def test_lines_two_pixels_wide_survive(rng, channels, noise):
     guide += noise * rng.normal(size=guide.shape)
     proba = noisy_proba(lines * 1, rng, 0.5)
     kept = relax(proba, guide=guide).argmax(-1)
-    assert kept[lines].mean() > 0.9
+    assert kept[lines].mean() > 0.95
     assert kept[~lines].mean() < 0.003
     assert gaussian_filter(proba, (3, 3, 0)).argmax(-1)[lines].mean() < 0.1
 

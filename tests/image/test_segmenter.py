@@ -226,3 +226,9 @@ def test_a_band_in_small_units_counts(rng):
     image = np.dstack([1e3 * rng.normal(size=truth.shape), 1e-4 * truth])
     labels = np.where(dots(truth, rng), truth, np.nan)
     assert np.mean(segment(image, labels=labels) == truth) > 0.95
+
+
+def test_multilevel_gives_the_labels_of_its_estimator_in_any_tiles(rng):
+    image = painted(blocks(rng, 27), rng, 30)
+    expected = fastclust.MultilevelFCM(3, random_state=0).fit(image).labels_
+    assert_array_equal(segment(image, 3, method="multilevel", tile_size=25), expected)
