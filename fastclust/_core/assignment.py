@@ -3,6 +3,7 @@
 import numpy as np
 
 from .. import _kernels
+from .bounds import Pruner
 from .nearest import row_costs, total_cost
 from .rows import Rows
 from .sums import cluster_counts, sum_by_label
@@ -11,16 +12,25 @@ _SAME_DIRECTION = 64  # in squared epsilons: a cosine distance below this is rou
 
 
 class Assignment:
-    """The state of a batch method on one set of rows. With `prune`, bounds skip settled rows."""
+    """The state of a batch method on one set of rows.
 
-    def __init__(self, rows: Rows, weights: np.ndarray | None, prune: bool, n_threads: int) -> None:
+    With `prune`, bounds of the given kind skip what cannot have changed.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        weights: np.ndarray | None,
+        prune: bool,
+        n_threads: int,
+        kind: str = "auto",
+    ) -> None:
         self.rows, self.weights, self.n_threads = rows, weights, n_threads
         self.labels = np.empty(rows.n_rows, np.int32)
         self.sums = np.empty((0, 0))
         self.n_distances = 0
         self._moves = np.empty(rows.n_rows, np.int32), np.empty(-(-rows.n_rows // 64), np.uint64)
-        self._keys = np.empty(rows.n_rows, rows.dtype) if prune else None
-        self._spent = np.empty(0)
+        self._pruner = Pruner(rows, kind, n_threads) if prune else None
 
     def start(self, centers: np.ndarray) -> None:
         """Label every row afresh."""
@@ -38,17 +48,13 @@ class Assignment:
         return n_changed
 
     def _reassign(self, centers: np.ndarray, drift: np.ndarray | None, moves: tuple | None) -> int:
-        bounds = None
-        if self._keys is not None:
-            if drift is None:
-                self._spent = np.zeros(len(centers) + 1, self.rows.dtype)
-            else:
-                _kernels.reassign.spend(self._spent, drift)
-            bounds = self._keys, self._spent, drift is None
-        n_changed, n_measured = _kernels.reassign.reassign(
+        bounds = self._pruner and self._pruner.prepare(centers, drift, self.labels)
+        n_changed, n_distances, effort = _kernels.reassign.reassign(
             self.rows, centers, self.labels, moves, bounds, self.n_threads
         )
-        self.n_distances += n_measured * len(centers)
+        self.n_distances += n_distances
+        if self._pruner:
+            self._pruner.review(n_changed / self.rows.n_rows, effort)
         return n_changed
 
     def rebuild_sums(self, n_clusters: int) -> None:
@@ -83,12 +89,12 @@ class Assignment:
             if len(copies) < counts[donor] and self._can_be_center(tied[0]):
                 counts[donor] -= len(copies)
                 self.labels[copies] = empty[n_filled]
-                if self._keys is not None:
-                    self._keys[copies] = -np.inf
                 n_filled += 1
             tied[len(copies) :] = tied[~is_copy]
             place += len(copies)
         if n_filled:
+            if self._pruner:
+                self._pruner.forget()
             self.rebuild_sums(len(centers))
         return empty[:n_filled]
 

@@ -73,7 +73,7 @@ def fit_kmeans(
         centers = initial_centers(init, table, n_clusters, rng, n_threads)
         if refine:
             centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads)
-        assignment = Assignment(rows, weights, prune and can_prune(rows), n_threads)
+        assignment = Assignment(rows, weights, prune and can_prune(rows), n_threads, algorithm)
         centers, n_iter = iterate(
             assignment, centers, steps(max_iter, "k-means", verbose), tolerance
         )

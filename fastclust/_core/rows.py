@@ -64,6 +64,17 @@ class Rows:
         return self.like(self.take(ids))
 
     @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.data, Csr)
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of the values as they are stored."""
+        if isinstance(self.data, list):
+            return sum(column.nbytes for column in self.data)
+        return (self.data.values if isinstance(self.data, Csr) else self.data).nbytes
+
+    @property
     def values_per_row(self) -> int:
         """The number of features, or about that of a sparse row's stored values."""
         if isinstance(self.data, Csr):

@@ -11,12 +11,12 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
 from .arrays cimport bind, reserve, round_up
-from .block cimport Block, fetch_rows, row_size
+from .block cimport Block, fetch_rows, row_square
 from .exact cimport add_scaled
 from .parallel cimport run_tasks, useful_threads
 from .scan cimport MAX_BLOCK_ROWS, Scan, open_blocks, plan_scan
 from .source cimport open_source, values_per_row
-from .sums cimport REMOVED_SIZE, REMOVED_WEIGHT, add_row, line_width
+from .sums cimport REMOVED_SQUARES, REMOVED_WEIGHT, add_row, line_width
 from .vec cimport lowest_bit, real
 
 cnp.import_array()
@@ -72,7 +72,7 @@ cdef inline void move_rows(
             line = share.sums + job.previous[ids[i]] * width
             add_row(block, i, -weight, line)
             line[REMOVED_WEIGHT] += weight
-            line[REMOVED_SIZE] += weight * row_size(block, i)
+            line[REMOVED_SQUARES] += weight * row_square(block, i)
 
 
 cdef void visit(Block[real]* block, const Job* job, Py_ssize_t task) noexcept nogil:

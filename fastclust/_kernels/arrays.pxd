@@ -1,7 +1,7 @@
 """Checked access to NumPy arrays, and scratch memory. Far cheaper per call than memoryviews."""
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t, uintptr_t
 
 ctypedef fused element:
     float
@@ -9,6 +9,7 @@ ctypedef fused element:
     int32_t
     Py_ssize_t
     uint8_t
+    uint16_t
     uint64_t
 
 
@@ -17,7 +18,7 @@ cdef inline int bind(element** pointer, object array, Py_ssize_t size) except -1
     cdef char kind = b"i"
     if element is float or element is double:
         kind = b"f"
-    elif element is uint8_t or element is uint64_t:
+    elif element is uint8_t or element is uint16_t or element is uint64_t:
         kind = b"u"
     pointer[0] = NULL
     if array is None:

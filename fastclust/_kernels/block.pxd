@@ -1,6 +1,6 @@
 """A block of rows in one thread's hands."""
 
-from libc.math cimport INFINITY, NAN, sqrt
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t
 
 from .centers cimport Centers
@@ -205,11 +205,11 @@ cdef inline void own_scores(Block[real]* block, const int32_t* labels, double* o
             out[i] = short_squared_distance(block.rows[i], 1, values + max(labels[i], 0) * d, d, 0)
 
 
-cdef inline double row_size(Block[real]* block, Py_ssize_t i) noexcept nogil:
-    """Return the length that row i adds to a sum."""
+cdef inline double row_square(Block[real]* block, Py_ssize_t i) noexcept nogil:
+    """Return the squared length that row i adds to a sum."""
     cdef Py_ssize_t d = block.source.n_features
     if block.scales:
         return 1
     if block.source.has_gaps:
-        return sqrt(squared_length(observed_part(block, block.rows[i], NULL), d))
-    return sqrt(squared_length(block.rows[i], count_values(block, i)))
+        return squared_length(observed_part(block, block.rows[i], NULL), d)
+    return squared_length(block.rows[i], count_values(block, i))

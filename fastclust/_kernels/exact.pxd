@@ -86,15 +86,18 @@ cdef inline double squared_length(const real* x, Py_ssize_t d) noexcept nogil:
     cdef Vec[double] value
     cdef double result = 0
     cdef Py_ssize_t j, v, steps = d // (4 * DOUBLE_LANES)
-    if steps:
+    if d >= DOUBLE_LANES:
         for v in range(4):
             sums[v] = splat(<double>0)
         for j in range(steps):
             for v in range(4):
                 value = widen(x + (4 * j + v) * DOUBLE_LANES)
                 sums[v] = muladd(value, value, sums[v])
+        for j in range(4 * steps, d // DOUBLE_LANES):
+            value = widen(x + j * DOUBLE_LANES)
+            sums[0] = muladd(value, value, sums[0])
         result = total((sums[0] + sums[1]) + (sums[2] + sums[3]))
-    for j in range(steps * 4 * DOUBLE_LANES, d):
+    for j in range(d & ~(DOUBLE_LANES - 1), d):
         result += <double>x[j] * x[j]
     return result
 

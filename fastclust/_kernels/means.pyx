@@ -6,7 +6,7 @@ from libc.math cimport sqrt
 from .arrays cimport bind, reserve
 from .centers cimport roundoff
 from .exact cimport inverse_length, squared_distance, squared_length
-from .sums cimport COUNT, N_FIELDS, REMOVED_SIZE, REMOVED_WEIGHT, WEIGHT
+from .sums cimport COUNT, N_FIELDS, REMOVED_SQUARES, REMOVED_WEIGHT, WEIGHT
 from .vec cimport real
 
 cnp.import_array()
@@ -86,7 +86,7 @@ def inspect(sums, Py_ssize_t n_features):
         if line[REMOVED_WEIGHT]:
             is_worn |= not (
                 line[REMOVED_WEIGHT] <= WEAR_LIMIT * line[WEIGHT]
-                and line[REMOVED_SIZE]
+                and sqrt(line[REMOVED_WEIGHT]) * sqrt(line[REMOVED_SQUARES])
                 <= WEAR_LIMIT * sqrt(squared_length(line + N_FIELDS, n_features))
             )
         line += width

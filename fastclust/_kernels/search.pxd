@@ -4,11 +4,13 @@ from libc.string cimport memset
 
 from .arrays cimport reserve
 from .block cimport Block, fetch_rows
+from .centers cimport Centers
 from .codes cimport WORDS, Codes, encode_centers
+from .pairs cimport Survivor, pair_cost
 from .rank cimport rank_centers, score_and_rank
 from .scan cimport Scan, open_scan
 from .score cimport fill_panel, score_panel
-from .screen cimport Screen, Survivor, screen_panel
+from .screen cimport Screen, screen_panel
 from .source cimport is_sparse
 from .vec cimport BYTE_DOT_LIMIT, HAS_BYTE_DOT, VECTOR_BYTES, real
 
@@ -17,13 +19,16 @@ cdef enum:
     MAX_SCREENED_FEATURES = 16384  # so that sums of byte products fit 31 bits
 
 
-cdef inline double screening_gain(Scan[real]* scan, double checks_per_row) noexcept nogil:
-    """Estimate the time of all scores over that of screening. The unit is a float32 FMA."""
-    cdef double d = scan.source.n_features, k = scan.centers.count, size = sizeof(real) / 4
-    cdef double rate = 4 if BYTE_DOT_LIMIT == 255 else 2
-    cdef double full = size * (k * (d + 5) + 10 * d)
-    cdef double screened = k * (d / rate + 9) + size * 16 * d + 30 * WORDS
-    return full / (screened + checks_per_row * (3 * size * d + 50 * WORDS))
+cdef inline double full_cost(Centers[real]* centers) noexcept nogil:
+    """Estimate the time of all a row's scores, in float32 multiply-adds at the peak rate."""
+    cdef double d = centers.n_features
+    return sizeof(real) / 4 * (centers.count * (d + 5) + 10 * d)
+
+
+cdef inline double screened_cost(Centers[real]* centers, double n_checks) noexcept nogil:
+    cdef double d = centers.n_features, rate = 4 if BYTE_DOT_LIMIT == 255 else 2
+    cdef double fixed = centers.count * (d / rate + 9) + 4 * sizeof(real) * d + 30 * WORDS
+    return fixed + n_checks * pair_cost(centers.values, d)
 
 
 cdef inline bint can_screen(Scan[real]* scan) noexcept nogil:
@@ -36,7 +41,7 @@ cdef inline bint can_screen(Scan[real]* scan) noexcept nogil:
         and scan.source.n_rows >= MIN_SCREENED_ROWS
         and scan.source.n_features <= MAX_SCREENED_FEATURES
         and scan.centers.floor_error < 1e24
-        and screening_gain(scan, 1) > 1.1
+        and 1.1 * screened_cost(&scan.centers, 1) < full_cost(&scan.centers)
     ):
         return False
     for c in range(scan.centers.count):
@@ -55,7 +60,8 @@ cdef inline bint screening_prunes(Scan[real]* scan) noexcept nogil:
     fill_panel(block)
     if not screen_panel(block):
         return False
-    return screening_gain(scan, (<Screen*>block.screen).n_checks / <double>count) > 1
+    cdef double n_checks = (<Screen*>block.screen).n_checks / <double>count
+    return screened_cost(&scan.centers, n_checks) < full_cost(&scan.centers)
 
 
 cdef inline int open_search(
@@ -75,7 +81,6 @@ cdef inline int open_search(
         screen.codes, screen.n_checks = codes, 0
         screen.words = <float*>reserve(owner, 2 * codes.n_words * VECTOR_BYTES)
         memset(screen.words, 0, 2 * codes.n_words * VECTOR_BYTES)
-        screen.lower = <float*>scan.blocks[thread].scores
         screen.survivors = <Survivor*>reserve(owner, len(centers) * sizeof(Survivor))
     if not screening_prunes(scan):
         for thread in range(scan.n_threads):

@@ -16,7 +16,7 @@ cdef enum:
     WEIGHT = 0
     COUNT = 1  # rows of positive weight
     REMOVED_WEIGHT = 2  # these two tell when subtraction has cost the line too many bits
-    REMOVED_SIZE = 3
+    REMOVED_SQUARES = 3
     N_FIELDS = 4
 
 

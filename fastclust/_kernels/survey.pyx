@@ -60,7 +60,7 @@ cdef Entry* measure_rows(real* _type, rows, centers, int n_threads, list owner) 
     cdef Entry* entries = <Entry*>reserve(owner, open_source(rows).n_rows * sizeof(Entry))
     open_scan(&scan, rows, centers, n_threads, 0, owner)
     if run_scan(&scan, <void*>visit[real], entries) and not scan.source.has_gaps:
-        raise ValueError("The values are too large for their squares to fit float64. Rescale them.")
+        rows.refuse()
     return entries
 
 

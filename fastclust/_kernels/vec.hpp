@@ -227,6 +227,21 @@ template <class T> PRIMITIVE Vec<float> narrow(const T* p) {
     return {__builtin_convertvector(*(const Wide*)p, Raw<float>)};
 }
 
+PRIMITIVE void store_shorts(uint16_t* p, Vec<float> a) {
+    typedef uint16_t Shorts __attribute__((vector_size(VECTOR_BYTES / 2), aligned(2)));
+    *(Shorts*)p = __builtin_convertvector(__builtin_convertvector(a.v, Bits<float>), Shorts);
+}
+
+PRIMITIVE Vec<float> load_shorts(const uint16_t* p) {
+    auto shorts = load_raw<Raw<uint16_t, VECTOR_BYTES / 2>>(p);
+#if defined(X86) && FASTCLUST_VECTOR_BYTES > 16  // GCC would convert in two halves
+    auto words = (Bits<float>)X86(cvtepu16_epi32)((Raw<long long, VECTOR_BYTES / 2>)shorts);
+#else
+    auto words = __builtin_convertvector(shorts, Bits<float>);
+#endif
+    return {__builtin_convertvector(words, Raw<float>)};
+}
+
 // Lanes of 32-bit integers, or of four bytes each. They travel in a Vec<float>.
 PRIMITIVE Vec<float> splat_word(int32_t word) { return {(Raw<float>)(word - Bits<float>{})}; }
 

@@ -1,6 +1,6 @@
 """Vector primitives, and the types that let one source serve every width and precision."""
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint16_t
 
 ctypedef fused real:
     float
@@ -50,6 +50,8 @@ cdef extern from "vec.hpp" nogil:
     Vec[T] maximum_positive[T](Vec[T] a, Vec[T] b)
 
     Vec[float] narrow[T](const T* p)  # as many values as a Vec[float] holds
+    Vec[float] load_shorts(const uint16_t* p)
+    void store_shorts(uint16_t* p, Vec[float] a)  # rounds down values from 0 to 65535
 
     # Integer arithmetic, on lanes that travel in a Vec[float].
     const bint HAS_BYTE_DOT

@@ -1,0 +1,137 @@
+"""The bounds that let Lloyd's assignment skip work. hamerly.pxd and elkan.pxd explain them."""
+
+from math import sqrt
+
+import numpy as np
+
+from .. import _kernels
+from .nearest import total_cost
+from .rows import Rows
+
+_MIN_BYTES = 64 * 10**6  # bounds may take this much, or half the rows' size
+_LEVELS_PER_DISTANCE = 4096  # at the typical distance from a row to its centre; 65535 is the top
+_WORTHWHILE = 0.6  # scattered rows cost more each, so Hamerly's must leave less than this share
+
+
+class Margins:
+    """Hamerly's bound. It suits few features, or clusters that lie well apart."""
+
+    is_by_center = False
+
+    def __init__(self, rows: Rows) -> None:
+        self.keys = np.empty(rows.n_rows, rows.dtype)
+        self.reset(0)
+
+    def reset(self, n_clusters: int) -> None:
+        self.spent = np.zeros(n_clusters + 1, self.keys.dtype)
+        self.is_fresh = True
+
+    def advance(self, drift: np.ndarray) -> None:
+        _kernels.reassign.spend(self.spent, drift)
+        self.is_fresh = False
+
+
+class Levels:
+    """Elkan's bounds. They suit many features, once the centres move slowly."""
+
+    is_by_center = True
+
+    def __init__(self, rows: Rows, n_clusters: int, mean_squared_distance: float) -> None:
+        self.unit = sqrt(mean_squared_distance) / _LEVELS_PER_DISTANCE
+        self.group_size = group_size(rows, n_clusters)
+        self._starts = np.arange(0, n_clusters, self.group_size)
+        self.lower = np.empty(-(-rows.n_rows // 64) * 64 * len(self._starts), np.uint16)
+        self.upper = np.empty(rows.n_rows, np.float32)
+        self.reset(n_clusters)
+
+    def reset(self, n_clusters: int) -> None:
+        self.travelled = np.zeros(n_clusters, np.float32)
+        self.group_travelled = np.zeros(len(self._starts), np.float32)
+        self.is_fresh = True
+
+    def advance(self, drift: np.ndarray) -> None:
+        steps = drift / self.unit + 0.01 * (drift > 0)  # the extra covers float32's rounding
+        if not steps.max() + self.group_travelled.max() < 8 * _LEVELS_PER_DISTANCE:
+            self.reset(len(drift))
+            return
+        self.travelled += steps
+        self.group_travelled += np.maximum.reduceat(steps, self._starts)
+        self.is_fresh = False
+
+
+def group_size(rows: Rows, n_clusters: int) -> int:
+    """Return how many centres must share a lower bound for all bounds to fit in memory."""
+    room = max(_MIN_BYTES, rows.n_bytes // 2) // rows.n_rows - 4
+    return -(-n_clusters // max(1, room // 2))
+
+
+class Pruner:
+    """Chooses the bounds for each step: "hamerly", "elkan", or "auto" for whichever saves work.
+
+    The choice rests on counts, never on time, and cannot change a label.
+    """
+
+    def __init__(self, rows: Rows, kind: str, n_threads: int) -> None:
+        self.rows, self.n_threads = rows, n_threads
+        self.kind = "hamerly" if rows.has_gaps or rows.is_sparse else kind
+        self.margins = Margins(rows)
+        self.bounds: Margins | Levels | None = None
+        self.choice: type | None = Margins
+        self.patience = 1  # the steps to take without bounds when Hamerly's next fail
+        self.wait = 0
+        self.settled = 0.0  # the share of changing rows below which Elkan's get a try
+
+    def forget(self) -> None:
+        """Drop the bounds, after labels were changed from outside."""
+        self.bounds = None
+
+    def prepare(
+        self, centers: np.ndarray, drift: np.ndarray | None, labels: np.ndarray
+    ) -> Margins | Levels | None:
+        """Return the bounds for the next step. Without `drift`, the centres are unrelated ones."""
+        if drift is None:
+            self.bounds, self.choice, self.patience = None, Margins, 1
+            self.settled = self._settled_share(len(centers))
+        if self.choice is None:
+            self.bounds = None
+        elif drift is not None and isinstance(self.bounds, self.choice):
+            self.bounds.advance(drift)
+        elif self.choice is Levels and (typical := self._typical_cost(centers, labels)):
+            self.bounds = None  # frees the memory first
+            self.bounds = Levels(self.rows, len(centers), typical)
+        else:
+            self.bounds = self.margins
+            self.bounds.reset(len(centers))
+        return self.bounds
+
+    def review(self, changed: float, effort: float) -> None:
+        """Choose the next bounds, given the last step's share of changed rows and its effort."""
+        is_tested = self.bounds is not None and not self.bounds.is_fresh
+        if self.kind != "auto":
+            self.choice = Levels if self.kind == "elkan" else Margins
+        elif self.choice is Levels:
+            if is_tested and effort > 0.9:
+                self.choice, self.settled = None, changed / 2
+        elif changed < self.settled and effort > 0.25 and (is_tested or self.bounds is None):
+            self.choice = Levels
+        elif is_tested and effort > _WORTHWHILE:
+            self.choice, self.wait, self.patience = None, self.patience, min(2 * self.patience, 8)
+        elif self.choice is None:
+            self.wait -= 1
+            self.choice = Margins if self.wait <= 0 else None
+
+    def _settled_share(self, n_clusters: int) -> float:
+        if self.kind != "auto" or self.rows.n_features * self.rows.dtype.itemsize < 128:
+            return 0
+        size = group_size(self.rows, n_clusters)
+        if n_clusters < 8 * size**2:
+            return 0
+        return min(0.4, self.rows.n_features / 4000) / size**2
+
+    def _typical_cost(self, centers: np.ndarray, labels: np.ndarray) -> float:
+        """Return the mean cost of a row, or 0 if bounds on it cannot pass through float32."""
+        typical = total_cost(self.rows, centers, labels, None, self.n_threads) / self.rows.n_rows
+        if 1e-20 < typical < 1e20:
+            return typical
+        self.kind, self.choice = "hamerly", Margins
+        return 0
