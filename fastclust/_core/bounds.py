@@ -94,7 +94,7 @@ class Pruner:
             self.settled = self._settled_share(len(centers))
         if self.choice is None:
             self.bounds = None
-        elif drift is not None and isinstance(self.bounds, self.choice):
+        elif drift is not None and self.bounds and isinstance(self.bounds, self.choice):
             self.bounds.advance(drift)
         elif self.choice is Levels and (typical := self._typical_cost(centers, labels)):
             self.bounds = None  # frees the memory first
