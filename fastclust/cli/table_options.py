@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import os
 import signal
 from pathlib import Path
 
@@ -95,6 +96,8 @@ def add_reading_options(parser: Parser, *, choose_columns: bool = True) -> None:
 
 def table_style(arguments: argparse.Namespace) -> Style:
     """Return the style that the options describe, once it is clear that tables can be read."""
+    if getattr(arguments, "threads", None):
+        os.environ["POLARS_MAX_THREADS"] = str(arguments.threads)
     require("polars", "tables", "Reading a table")
     # Polars installs a handler under which Ctrl-C cannot end a wait for input.
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))

@@ -126,12 +126,7 @@ def _read_column(table: Table, position: int, required: bool) -> np.ndarray | st
     if reason and (reason != "empty" or parsed.words.is_empty()):
         return reason
     if not parsed.words.is_empty():
-        row = parsed.words[0]
-        raise ValueError(
-            f"{_place(table, name, row)} has {cells[row][:40]!r}, which is not a number. "
-            + ("" if required else "If the column is no measurement, name it with --exclude. ")
-            + numbers.cure(cells[row][:40], style)
-        )
+        raise ValueError(_not_a_number(table, name, cells, parsed.words[0], required))
     if _may_be_european(table) and (cell := numbers.could_be_thousands(cells)):
         raise ValueError(
             f"Column {name!r} has {cell!r}, whose dot may mark decimals or thousands. "
@@ -143,6 +138,16 @@ def _read_column(table: Table, position: int, required: bool) -> np.ndarray | st
             "Mend the cell, or empty it to make it a gap."
         )
     return values
+
+
+def _not_a_number(table: Table, name: str, cells: pl.Series, row: int, required: bool) -> str:
+    cell = cells[row][:40]
+    cures = [numbers.cure(cell, table.style)]
+    if table.layout and 0 < row == len(table) - 1 and not table.rows_above:
+        cures.append(f"--skip-last {(table.style.skip_last or 0) + 1} drops a total or a note")
+    if not required:
+        cures.append("--exclude leaves the column out")
+    return f"{_place(table, name, row)} has {cell!r}, which is not a number. {'; '.join(cures)}."
 
 
 def _may_be_european(table: Table) -> bool:

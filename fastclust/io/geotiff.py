@@ -68,7 +68,8 @@ def _open(rasterio: Any, path: Path, **settings: Any) -> Iterator[Any]:
 
 
 def _georeferencing(rasterio: Any, path: Path) -> dict[str, Any]:
-    driver = "GTiff" if read_bytes(path, 4) in tiff.SIGNATURES else None
+    # A PNG or JPEG may have a world file beside it.
+    driver = {b"\x89P": "PNG", b"\xff\xd8": "JPEG"}.get(read_bytes(path, 2), "GTiff")
     with _open(rasterio, path, driver=driver) as dataset:
         points, their_crs = dataset.gcps
         if points:

@@ -59,18 +59,19 @@ def cure(cell: str, style: Style) -> str:
     """Say how to have `cell`, which is not a number under `style`, read as intended."""
     cell = cell.strip()
     if not looks_numeric(cell):
-        return f"Mend the cell or, if it marks a gap, pass --na={_quoted(cell)}"
+        return f"Mend or remove it or, if it marks a gap, pass --na={_quoted(cell)}"
     marks = [mark for mark, pattern in _THOUSANDS_MARKS.items() if re.search(pattern, cell)]
     options = []
-    for thousands, decimal in product([None, *marks], style.decimal or ",."):
+    decimals = style.decimal or (",." if "," in cell else ".")
+    for thousands, decimal in product([None, *marks], decimals):
         reading = Style(decimal=decimal, thousands=thousands)
         if thousands != decimal and _parse_slowly(pl.Series([cell]), reading).words.is_empty():
-            flags = ["--decimal ,"] if decimal == "," else []
+            flags = ['--decimal ","'] if decimal == "," else []
             flags += [f"--thousands {_quoted(thousands)}"] if thousands else []
             options.append(" ".join(flags) or "--decimal .")
     if options:
         return f"To read it as a number, pass {' or '.join(options)}"
-    return "Save the column as plain numbers, with one decimal mark and no units or symbols."
+    return "Save the column as plain numbers, with one decimal mark and no units or symbols"
 
 
 def could_be_thousands(cells: pl.Series) -> str | None:
@@ -96,4 +97,4 @@ def _parse_slowly(cells: pl.Series, style: Style) -> Parsed:
 
 
 def _quoted(word: str) -> str:
-    return word if re.fullmatch(r"[\w.,-]+", word) else f'"{word}"'
+    return word if re.fullmatch(r"[\w-]+", word) else f'"{word}"'

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from rasterio.control import GroundControlPoint
 
 from fastclust.io.images import read_image, write_labels
@@ -114,3 +115,14 @@ def test_a_file_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(ValueError, match="damaged or cut short"):
         read_image(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "world_file"), [("a.png", "a.pgw"), ("a.jpg", "a.jgw"), ("a.tif", "a.tfw")]
+)
+def test_labels_keep_the_place_that_a_world_file_gives(tmp_path, name, world_file):
+    Image.new("RGB", (9, 6)).save(tmp_path / name)
+    (tmp_path / world_file).write_text("30\n0\n0\n-30\n1015\n4985\n")
+    write_labels(tmp_path / "b.tif", np.ones((6, 9), "u1"), np.ones((1, 3), "u1"), tmp_path / name)
+    with rasterio.open(tmp_path / "b.tif") as dataset:
+        assert dataset.transform == PLACE["transform"]

@@ -101,12 +101,14 @@ def test_the_header_is_told_from_data(text, names, n_rows):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (EUROPEAN, r"'x', data row 1, has '1,5'.*pass --decimal ,"),
-        ("1,5;2,5\n3,5;4,5\n", "pass --decimal ,"),
+        (EUROPEAN, r"'x', data row 1, has '1,5'.*pass --decimal .,."),
+        ("1,5;2,5\n3,5;4,5\n", "pass --decimal .,."),
         ("x\n1,5\n2,5\n3,5\n", "no header of that width"),
         ("x;y\n1.234;1\n987;2\n", "decimals or thousands"),
         (CLEAN.replace("35", "lost"), r"'y', data row 2, has 'lost'.*--na=lost"),
-        (CLEAN.replace("35", '"1,035"'), "--decimal , or --thousands ,"),
+        (CLEAN.replace("35", '"1,035"'), '--decimal "," or --thousands ","'),
+        (CLEAN.replace("35", "1 035"), 'pass --thousands " ";'),
+        ("x,y\n1,2\n3,4\nAll,6\n", "--skip-last 1 drops"),
         ("x,y\n$5,1\n$7,2\n", "'x'.*no units"),
         (CLEAN.replace("35", "inf"), "'y', data row 2, is infinite"),
         (CLEAN.replace("Bob", "Bob,Jr"), "line 3 has 4 cells where the table has 3"),
