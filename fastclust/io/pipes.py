@@ -1,7 +1,9 @@
 """Read a text table as it arrives."""
 
 import codecs
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -18,6 +20,7 @@ def follow_table(stream: BufferedIOBase, path: Path, style: Style) -> Iterator[T
     """Yield the rows that have come in whole, without waiting for more."""
     layout, pending, has_bom = None, b"", False
     lines_above = rows_above = 0
+    _widen_pipe(stream)
     with reading(path, style):
         for arrived, is_last in _whole_lines(stream, style.encoding):
             pending += arrived
@@ -38,6 +41,15 @@ def follow_table(stream: BufferedIOBase, path: Path, style: Style) -> Iterator[T
                 rows_above += len(cells)
         if rows_above == 0:
             raise ValueError("it has no rows of data. Check the program that feeds it.")
+
+
+def _widen_pipe(stream: BufferedIOBase) -> None:
+    """Let a fast writer get further ahead, since each batch has a fixed cost."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, _READ_BYTES)
 
 
 def _whole_lines(stream: BufferedIOBase, encoding: str) -> Iterator[tuple[bytes, bool]]:
