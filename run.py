@@ -44,6 +44,8 @@ def lint(options: "list[str]") -> int:
         ("mypy", []),
         ("lint-imports", []),
     ]
+    # cython-lint looks for pycodestyle on the PATH.
+    os.environ["PATH"] = os.pathsep.join([str(SCRIPTS), *os.get_exec_path()])
     failed = [
         tool
         for tool, arguments in checks
