@@ -24,8 +24,8 @@ def predict_table(model: Any, arguments: Namespace, style: Style) -> Report:
     is_imputer = isinstance(model, OnlineImputer)
     if not (hasattr(model, "n_features_in_") and (is_imputer or hasattr(model, "predict"))):
         raise ValueError(
-            f"The {type(last).__name__} in {arguments.model} cannot predict. "
-            "Give a fitted clusterer, classifier or imputer."
+            f"This command cannot apply the {type(last).__name__} in {arguments.model}. Give a "
+            "fitted ImageSegmenter, or a fitted clusterer, classifier or imputer of rows."
         )
     if arguments.memberships and not hasattr(model, "predict_proba"):
         raise ValueError(f"A {type(last).__name__} gives no memberships. Leave out --memberships.")
