@@ -59,9 +59,13 @@ class Rows:
 
     def subset(self, ids: Any) -> "Rows":
         """Return a copy of some rows."""
-        if isinstance(self.data, Csr):
-            return self.like(self.data.select(np.asarray(ids, np.intp)))
-        return self.like(self.take(ids))
+        if not isinstance(self.data, Csr):
+            return self.like(self.take(ids))
+        ids = np.array(ids, np.intp) % self.n_rows
+        starts = np.concatenate([[0], (self.data.starts[ids + 1] - self.data.starts[ids]).cumsum()])
+        values, columns = np.empty(starts[-1], self.dtype), np.empty(starts[-1], np.int32)
+        self.reader.take_stored(ids, values, columns)
+        return self.like(Csr(values, columns, starts, self.n_features))
 
     @property
     def is_sparse(self) -> bool:

@@ -23,13 +23,6 @@ class Csr(NamedTuple):
     def dtype(self) -> np.dtype:
         return self.values.dtype
 
-    def select(self, ids: np.ndarray) -> "Csr":
-        """Return a copy of some rows."""
-        sizes = self.starts[ids + 1] - self.starts[ids]
-        starts = np.concatenate([[0], sizes.cumsum()])
-        places = np.repeat(self.starts[ids] - starts[:-1], sizes) + np.arange(starts[-1])
-        return Csr(self.values[places], self.columns[places], starts, self.n_features)
-
 
 def as_csr(X: Any, name: str) -> Csr:
     """Share the memory of a tidy CSR matrix, and convert any other."""

@@ -5,11 +5,11 @@ from libc.stdint cimport int32_t
 
 from .centers cimport Centers
 from .exact cimport (
-    center_real, gap_stretch, gappy_squared_distance, inverse_length, short_squared_distance,
-    squared_distance, squared_length,
+    center_real, dot, find_direction, gap_stretch, gappy_squared_distance, inverse_length,
+    short_squared_distance, squared_distance, squared_length,
 )
 from .source cimport Source
-from .sparse cimport sparse_squared_distance
+from .sparse cimport sparse_dot, sparse_squared_distance
 from .vec cimport VECTOR_BYTES, prefetch, prefetch_far, real
 
 cdef cppclass Block[T]:
@@ -80,7 +80,7 @@ cdef inline void fetch_sparse(
         block.sizes[i] = starts[1] - starts[0]
 
 
-cdef inline const double* observed_part(
+cdef inline double* observed_part(
     Block[real]* block, const real* row, const double* center
 ) noexcept nogil:
     """Copy the centre, or the row itself for NULL, with zeros where the row has gaps."""
@@ -142,30 +142,6 @@ cdef inline void fetch_rows(
         scale_rows(block)
 
 
-cdef inline double gappy_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
-    cdef Centers[real]* centers = block.centers
-    cdef Py_ssize_t j, d = centers.n_features
-    cdef const real* row = block.rows[i]
-    cdef double* center
-    cdef double scale
-    if centers.precise == NULL:
-        return gappy_squared_distance(row, centers.values + c * d, d)
-    if not centers.is_angular:
-        return gappy_squared_distance(row, centers.precise + c * d, d)
-    if not (gap_stretch(row, d) < INFINITY and block.scales[i] < INFINITY):
-        return NAN
-    center = <double*>observed_part(block, row, centers.precise + c * d)
-    if gap_stretch(row, d) > 1:
-        scale = inverse_length(center, d)
-        for j in range(d):
-            center[j] *= scale
-    else:  # a whole row gets the bits that it gets among whole rows
-        scale = 1 - centers.bias[c]
-    if scale == 0 or block.scales[i] == 0:
-        return 2
-    return squared_distance(observed_part(block, row, NULL), block.scales[i], center, d)
-
-
 cdef inline double score_against(
     Block[real]* block, Py_ssize_t i, double scale, const center_real* centers, Py_ssize_t c
 ) noexcept nogil:
@@ -178,19 +154,67 @@ cdef inline double score_against(
     )
 
 
+cdef inline double wide_angle_score(double product, double scale, double other) noexcept nogil:
+    """Return 2 - 2 cos, or 0 where that would be inexact. Unlike differences, it keeps ties."""
+    cdef double score = 2 - 2 * (product * other * scale)
+    return score if score > 0.25 and 1e-280 < scale < 1e280 else 0
+
+
+cdef inline double snap_to_zero(double score) noexcept nogil:
+    return 0 if score < 1e-30 else score  # unit vectors this close differ by rounding alone
+
+
+cdef inline double cosine_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
+    cdef Centers[real]* centers = block.centers
+    cdef const double* direction = centers.directions + c * centers.n_features
+    cdef double product, scale = block.scales[i]
+    if scale == 0 or (centers.bias[c] and scale < INFINITY):
+        return 2
+    if block.sizes:
+        product = sparse_dot(block.rows[i], stored_columns(block, i), block.sizes[i], direction)
+    else:
+        product = dot(block.rows[i], direction, centers.n_features)
+    cdef double score = wide_angle_score(product, scale, centers.scales[c])
+    return score if score else snap_to_zero(score_against(block, i, scale, centers.precise, c))
+
+
+cdef inline double gappy_cosine_score(
+    Block[real]* block, Py_ssize_t i, Py_ssize_t c
+) noexcept nogil:
+    cdef Py_ssize_t j, d = block.centers.n_features
+    cdef double stretch = gap_stretch(block.rows[i], d)
+    if stretch == 1:
+        return cosine_score(block, i, c)
+    if not (stretch < INFINITY and block.scales[i] < INFINITY):
+        return NAN
+    cdef const double* row = observed_part(block, block.rows[i], NULL)
+    cdef double* center = observed_part(block, block.rows[i], block.centers.directions + c * d)
+    cdef double scale = find_direction(center, center, d)
+    if scale == 0 or block.scales[i] == 0:
+        return 2
+    cdef double score = wide_angle_score(dot(row, center, d), block.scales[i], scale)
+    if score:
+        return score
+    for j in range(d):
+        center[j] *= scale
+    return snap_to_zero(squared_distance(row, block.scales[i], center, d))
+
+
 cdef inline double exact_score(Block[real]* block, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
     """Return the squared distance in float64. Under cosine it is that of the unit vectors."""
     cdef Centers[real]* centers = block.centers
-    cdef double scale = 1
-    if block.source.has_gaps:
-        return gappy_score(block, i, c)
+    cdef Py_ssize_t d = centers.n_features
+    if not block.source.has_gaps:
+        if centers.precise == NULL:
+            return score_against(block, i, 1, centers.values, c)
+        if block.scales:
+            return cosine_score(block, i, c)
+        return score_against(block, i, 1, centers.precise, c)
     if centers.precise == NULL:
-        return score_against(block, i, 1, centers.values, c)
+        return gappy_squared_distance(block.rows[i], centers.values + c * d, d)
     if block.scales:
-        scale = block.scales[i]
-        if scale == 0 or (centers.bias[c] and scale < INFINITY):
-            return 2
-    return score_against(block, i, scale, centers.precise, c)
+        return gappy_cosine_score(block, i, c)
+    return gappy_squared_distance(block.rows[i], centers.precise + c * d, d)
 
 
 cdef inline void own_scores(Block[real]* block, const int32_t* labels, double* out) noexcept nogil:

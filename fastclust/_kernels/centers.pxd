@@ -10,12 +10,13 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
 from .arrays cimport bind, reserve, round_up
-from .exact cimport add_scaled, inverse_length, squared_distance, squared_length
+from .exact cimport add_scaled, find_direction, squared_distance, squared_length
 from .source cimport Source, is_sparse
 from .vec cimport VECTOR_BYTES, real
 
 cdef enum:
     MAX_CENTERS = 1 << 24  # labels travel in float32 lanes
+    BOXED_CENTERS = 1024  # the most that box.pxd takes
     SPARE_CENTERS = 8  # scoring works on whole groups of centres, and may run past the last
 
 cdef cppclass Centers[T]:
@@ -23,6 +24,8 @@ cdef cppclass Centers[T]:
     Py_ssize_t n_features
     const T* values  # the centres, rounded to T if `precise` is set
     const double* precise  # NULL where `values` is exact
+    double* directions  # cosine: each centre over its largest value, which keeps ties exact
+    double* scales  # cosine: 1 / |direction|
     const T* bias  # cosine: 1 for a zero centre, which has to score 2 against a unit row
     double rounding  # bounds the squared distance that rounding moves a centre and a row
     const Source* source
@@ -37,6 +40,8 @@ cdef cppclass Centers[T]:
     # For sparse rows it is -2 c, laid out [pair of vectors of centres][feature][lane].
     T* packed
     Py_ssize_t stride
+    T* columns  # up to four features: [feature][centre], and then the centres' numbers
+    Py_ssize_t column_stride
     T* offsets  # the part of the score that depends on the centre alone
     T relative_error
     T floor_error
@@ -83,11 +88,14 @@ cdef inline int read_centers(
     if source.is_unit:
         unit = <double*>reserve(owner, k * d * sizeof(double))
         centers.bias = bias = <real*>reserve(owner, k * sizeof(real))
+        centers.directions = <double*>reserve(owner, k * (d + 1) * sizeof(double))
+        centers.scales = centers.directions + k * d
         for c in range(k):
-            scale = inverse_length(precise + c * d, d)
+            scale = find_direction(precise + c * d, centers.directions + c * d, d)
+            centers.scales[c] = scale
             bias[c] = scale == 0
             for j in range(d):
-                unit[c * d + j] = precise[c * d + j] * scale
+                unit[c * d + j] = centers.directions[c * d + j] * scale
         precise = unit
     centers.values = values = <real*>reserve(owner, k * d * sizeof(real))
     for j in range(k * d):
@@ -191,6 +199,19 @@ cdef inline int pack_for_sparse_rows(Centers[real]* centers, list owner) except 
     return 0
 
 
+cdef inline int pack_columns(Centers[real]* centers, list owner) except -1:
+    """The last vector is filled up with copies of the last centre."""
+    cdef Py_ssize_t c, j, k = centers.count, d = centers.n_features
+    cdef Py_ssize_t stride = round_up(k, VECTOR_BYTES // sizeof(real))
+    centers.columns = <real*>reserve(owner, (d + 1) * stride * sizeof(real))
+    centers.column_stride = stride
+    for c in range(stride):
+        for j in range(d):
+            centers.columns[j * stride + c] = centers.values[min(c, k - 1) * d + j]
+        centers.columns[d * stride + c] = c
+    return 0
+
+
 cdef inline int pack_centers(Centers[real]* centers, list owner) except -1:
     """Lay the centres out for scoring, and bound the error of their scores."""
     if is_sparse(centers.source):
@@ -209,6 +230,8 @@ cdef inline int pack_centers(Centers[real]* centers, list owner) except -1:
     memset(origin, 0, origin_size * sizeof(real))
     memset(centers.packed + k * stride, 0, (SPARE_CENTERS * stride + room) * sizeof(real))
     bound_errors(centers, d)
+    if d <= 4:
+        pack_columns(centers, owner)
     if centers.is_expanded:
         scratch = <double*>reserve(owner, (d + k) * sizeof(double))
         find_origin(centers, scratch, scratch + d)

@@ -3,7 +3,8 @@
 from libc.math cimport fabs, frexp, ldexp, sqrt
 
 from .vec cimport (
-    VECTOR_BYTES, Vec, is_number, load, maximum, muladd, real, splat, store, total, where, widen,
+    VECTOR_BYTES, Vec, is_number, least, load, maximum, minimum, muladd, real, splat, store, total,
+    where, widen,
 )
 
 ctypedef fused center_real:
@@ -118,6 +119,42 @@ cdef inline double inverse_length(const real* x, Py_ssize_t d) noexcept nogil:
     for j in range(d):
         squared += ldexp(x[j], -exponent) * ldexp(x[j], -exponent)
     return ldexp(1 / sqrt(squared), -exponent) + 0 * largest  # NaN for an infinite value
+
+
+cdef inline double find_direction(const double* x, double* out, Py_ssize_t d) noexcept nogil:
+    """Divide x by its largest value, so that parallel rows get equal bits. Return 1 / |out|."""
+    cdef Py_ssize_t j
+    cdef Vec[double] value, zero = splat(<double>0), lowest = zero
+    cdef double lanes[8]
+    for j in range(d // DOUBLE_LANES):
+        value = load(x + j * DOUBLE_LANES)
+        lowest = minimum(lowest, minimum(value, zero - value))
+    store(&lanes[0], least(lowest))
+    cdef double largest = -lanes[0]
+    for j in range(d & ~(DOUBLE_LANES - 1), d):
+        largest = max(largest, fabs(x[j]))
+    largest = largest if largest > 0 else 1
+    for j in range(d):
+        out[j] = x[j] / largest
+    return inverse_length(out, d)
+
+
+cdef inline double dot(const real* x, const double* y, Py_ssize_t d) noexcept nogil:
+    cdef Vec[double] sums[4]
+    cdef double result
+    cdef Py_ssize_t j, v, at, steps = d // (4 * DOUBLE_LANES)
+    for v in range(4):
+        sums[v] = splat(<double>0)
+    for j in range(steps):
+        for v in range(4):
+            at = (4 * j + v) * DOUBLE_LANES
+            sums[v] = widen(x + at) * load(y + at) + sums[v]
+    for j in range(4 * steps, d // DOUBLE_LANES):
+        sums[0] = widen(x + j * DOUBLE_LANES) * load(y + j * DOUBLE_LANES) + sums[0]
+    result = total((sums[0] + sums[1]) + (sums[2] + sums[3]))
+    for j in range(d & ~(DOUBLE_LANES - 1), d):
+        result += x[j] * y[j]
+    return result
 
 
 cdef inline void add_scaled(

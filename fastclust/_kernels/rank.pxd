@@ -4,17 +4,24 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 
 from .block cimport Block, count_tiles, exact_score, lanes, read_ahead, score_of, tile_rows
+from .box cimport list_near_centers
+from .centers cimport BOXED_CENTERS
 from .score cimport pad_rows, score_rows, score_slack
 from .vec cimport (
-    Four, One, Three, Two, Vec, lane_bits, less, less_positive, load, load_columns, lowest_bit,
-    maximum_positive, minimum_positive, muladd, real, splat, store, store_integers, where,
+    Four, One, Three, Two, Vec, is_number, lane_bits, less, less_positive, load, load_columns,
+    lowest_bit, maximum_positive, minimum_positive, muladd, real, splat, store, store_integers,
+    where,
 )
 
 cdef struct Stored:  # the scores are in the block already
     char unused
 
+cdef struct Gappy:  # up to four features, some of them missing
+    char unused
+
 ctypedef fused Width:
     Stored
+    Gappy
     One
     Two
     Three
@@ -66,41 +73,76 @@ cdef inline void settle_lanes(
             block.second[first + lane] = block.best[first + lane]
 
 
+cdef inline void mask_gaps(
+    Block[real]* block, Py_ssize_t i, Vec[real]* x, Vec[real]* signs
+) noexcept nogil:
+    """Make x + sign * centre the difference where x is observed and 0 elsewhere. Set the norms."""
+    cdef Py_ssize_t j, d = block.source.n_features
+    cdef Vec[real] zero = splat(<real>0), observed = zero
+    for j in range(4):
+        signs[j] = where(is_number(x[j]), splat(<real>-1), zero) if j < d else zero
+        x[j] = where(less(signs[j], zero), x[j], zero)
+        observed = observed - signs[j]
+    store(block.norms + i, splat(<real>d) / observed)
+
+
 cdef inline void rank_tiles(Block[real]* block, Width* _width) noexcept nogil:
-    cdef Py_ssize_t t, _c, v, i, j, n = lanes(block), k = block.centers.count
-    cdef Py_ssize_t d = 0 if Width is Stored else sizeof(Width), step = 16 // sizeof(real)
-    cdef const real* center
+    cdef Py_ssize_t t, place, count, c, v, i, j, n = lanes(block), k = block.centers.count
+    cdef Py_ssize_t d = 0 if Width is Stored else 4 if Width is Gappy else sizeof(Width)
+    cdef Py_ssize_t n_features = block.source.n_features if Width is Gappy else d
+    cdef Py_ssize_t step = 16 // sizeof(real)
+    cdef bint is_boxed = Width is not Stored and Width is not Gappy and 24 <= k <= BOXED_CENTERS
+    cdef const real* centers = block.centers.packed
+    cdef const real* numbers = block.centers.columns + n_features * block.centers.column_stride
     cdef real* scores
     cdef Vec[real] x[8]
+    cdef Vec[real] signs[8]
     cdef Vec[real] best[2]
     cdef Vec[real] second[2]
     cdef Vec[real] label[2]
-    cdef Vec[real] score, gap, number, limit
+    cdef Vec[real] score, center, gap, number, limit, beyond
     cdef real limits[16]
+    cdef int32_t listed[BOXED_CENTERS]
     cdef unsigned doubtful
     for t in range(count_tiles(block)):
-        scores, center = block.scores + t * block.tile_scores, block.centers.values
+        scores = block.scores + t * block.tile_scores
         read_ahead(block, 2 * n * d * sizeof(real))
-        number = splat(<real>0)
         for v in range(2):
-            best[v] = second[v] = splat(<real>INFINITY)
-            label[v] = number
             for j in range((d + step - 1) // step):
-                load_columns(block.rows + (2 * t + v) * n, j * step, x + 4 * v + j * step)
-        for _c in range(k):
+                if j * step < n_features:
+                    load_columns(block.rows + (2 * t + v) * n, j * step, x + 4 * v + j * step)
+            if Width is Gappy:
+                mask_gaps(block, (2 * t + v) * n, x + 4 * v, signs + 4 * v)
+        count, beyond, number = k, splat(<real>INFINITY), splat(<real>-1)
+        if is_boxed:
+            gap = splat(<real>0)
+            for j in range(d):
+                gap = gap + (x[j] + x[4 + j])
+            is_boxed = not lane_bits(~is_number(gap - gap))  # only finite rows have a box
+        if is_boxed:
+            count = list_near_centers(block, &x[0], d, listed, &beyond)
+        for v in range(2):
+            best[v], second[v], label[v] = splat(<real>INFINITY), beyond, splat(<real>0)
+        for place in range(count):
+            c = listed[place] if is_boxed else place
+            number = splat(<real>numbers[c]) if d else number + splat(<real>1)
             for v in range(2):
-                score = load(scores + v * n) if d == 0 else splat(<real>0)
+                score = splat(<real>0) if d else load(scores + (2 * c + v) * n)
                 for j in range(d):
-                    gap = x[4 * v + j] - splat(<real>center[j])
+                    center = splat(<real>centers[c * n_features + j])
+                    if Width is Gappy:
+                        gap = muladd(signs[4 * v + j], center, x[4 * v + j])
+                    else:
+                        gap = x[4 * v + j] - center
                     score = muladd(gap, gap, score) if j else gap * gap
+                if Width is Gappy:
+                    score = score * load(block.norms + (2 * t + v) * n)
                 if d:
-                    store(scores + v * n, score)
+                    store(scores + (2 * c + v) * n, score)
                 label[v] = where(less_positive(score, best[v]), number, label[v])
                 second[v] = minimum_positive(second[v], maximum_positive(best[v], score))
                 best[v] = minimum_positive(best[v], score)
-            scores += 2 * n
-            center += d
-            number = number + splat(<real>1)
+        is_boxed &= 2 * count < k  # scattered rows are not worth a box
         for v in range(2):
             i = (2 * t + v) * n
             store(block.best + i, best[v])
@@ -123,14 +165,19 @@ cdef inline void rank_centers(Block[real]* block) noexcept nogil:
 
 
 cdef inline void score_and_rank(Block[real]* block) noexcept nogil:
-    """Do score_rows and rank_centers. Up to four features stay in registers through both."""
+    """Do score_rows and rank_centers. Up to four features stay in registers through both.
+
+    The scores of centres that a box rules out are stale, which costs `settle` only a check.
+    """
     cdef Py_ssize_t d = block.source.n_features
-    if d > 4 or block.scales or block.source.has_gaps:
+    if d > 4 or block.scales:
         score_rows(block)
         rank_centers(block)
         return
     pad_rows(block)
-    if d == 1:
+    if block.source.has_gaps:
+        rank_tiles(block, <Gappy*>NULL)
+    elif d == 1:
         rank_tiles(block, <One*>NULL)
     elif d == 2:
         rank_tiles(block, <Two*>NULL)

@@ -271,6 +271,22 @@ cdef class Reader:
                 self.storage.columns[j].data += j * row.stride
         return 0
 
+    def take_stored(self, ids, cnp.ndarray values, columns):
+        """Copy the stored values and columns of some sparse rows, whose numbers must be valid."""
+        cdef Csr csr = self.storage.csr
+        cdef Py_ssize_t i, start, size, done = 0, itemsize = 8 if self.source.is_double else 4
+        cdef char* out = <char*>cnp.PyArray_DATA(values)
+        cdef Py_ssize_t* numbers
+        cdef int32_t* places
+        bind(&numbers, ids, len(ids))
+        bind(&places, columns, len(values))
+        for i in range(len(ids)):
+            start = csr.starts[numbers[i]]
+            size = csr.starts[numbers[i] + 1] - start
+            memcpy(out + done * itemsize, csr.values + start * itemsize, size * itemsize)
+            memcpy(places + done, csr.columns + start, size * sizeof(int32_t))
+            done += size
+
     def take(self, ids, out):
         """Copy the rows numbered in `ids` into `out`, in the computing type."""
         cdef Py_ssize_t i, count = len(ids), d = self.source.n_features

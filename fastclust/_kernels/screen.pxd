@@ -93,7 +93,7 @@ cdef inline bint decide_rows(
     for c in range(k):
         bound = load(lower + 2 * c * WORDS)
         near = lane_bits(~less(limit, bound)) & in_range
-        beaten = where(less(limit, bound), minimum(beaten, bound), beaten)
+        beaten = minimum(beaten, where(less(limit, bound), bound, splat(<float>INFINITY)))
         survivors[count] = Survivor(c, near)
         count += near != 0
     for c in range(count):

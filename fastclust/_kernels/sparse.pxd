@@ -26,6 +26,16 @@ cdef inline double sparse_squared_distance(
     return stored + rest + squared_length(center + start, d - start)
 
 
+cdef inline double sparse_dot(
+    const real* values, const int32_t* columns, Py_ssize_t size, const double* dense
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double result = 0
+    for j in range(size):
+        result += values[j] * dense[columns[j]]
+    return result
+
+
 cdef inline void add_sparse(
     double* sums, const real* values, const int32_t* columns, Py_ssize_t size, double factor
 ) noexcept nogil:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import distances as reference
 from samples import AWKWARD, with_gaps
+from scipy import sparse
 
 from fastclust import nearest
 from fastclust._core.nearest import all_distances
@@ -140,3 +141,25 @@ def test_infinity_is_found_anywhere(isa, rng, d, bad, metric):
         nearest(X, X[:30], metric=metric)
     with pytest.raises(ValueError, match="infinity in row 4321, column 1"):
         all_distances(as_rows(X, metric), X[:30], 2)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("d", [1, 2, 3, 4])
+def test_rows_that_lie_close_to_their_neighbours(isa, rng, d, dtype):
+    X = rng.integers(-1, 2, (3000, d)).cumsum(axis=0).astype(dtype)
+    for centers in [X[::40], X[:: 3000 // 25] + 1e-9 * rng.random((25, d))]:
+        labels, distances = nearest(X, centers)
+        assert_array_equal(labels, reference.nearest(X, centers)[0])
+        assert_allclose(distances, reference.nearest(X, centers)[1], rtol=1e-6)
+    X[1234, 0] = np.nan
+    assert_array_equal(nearest(X, centers)[0], reference.nearest(X, centers)[0])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_cosine_ties_go_to_the_lowest_index(isa, rng, form):
+    X = rng.permuted(np.tile(np.arange(100) < 6, (500, 1)), axis=1).astype(float)
+    expected = (X @ X[:9].T).argmax(axis=1)  # all have one length, so only the overlap counts
+    assert_array_equal(nearest(form(X), X[:9], metric="cosine")[0], expected)
+    parallel = np.arange(1, 8)[:, None] * rng.integers(1, 9, 100)
+    assert_array_equal(nearest(form(X + parallel[0]), parallel, metric="cosine")[0], 0)
+    assert_array_equal(nearest(form(X[:9]), X[:9], metric="cosine")[1], 0)
