@@ -73,7 +73,10 @@ class Pruner:
 
     def __init__(self, rows: Rows, kind: str, n_threads: int) -> None:
         self.rows, self.n_threads = rows, n_threads
-        self.kind = "hamerly" if rows.has_gaps or rows.is_sparse else kind
+        # Elkan's need every score of a row, which the search keeps only beyond four features.
+        has_levels = rows.n_features > 4 and not (rows.has_gaps or rows.is_sparse)
+        self.kind = kind if has_levels or kind == "auto" else "hamerly"
+        self.has_levels = has_levels
         self.margins = Margins(rows)
         self.bounds: Margins | Levels | None = None
         self.choice: type | None = Margins
@@ -121,7 +124,7 @@ class Pruner:
             self.choice = Margins if self.wait <= 0 else None
 
     def _settled_share(self, n_clusters: int) -> float:
-        if self.kind != "auto" or self.rows.n_features * self.rows.dtype.itemsize < 128:
+        if not self.has_levels or self.rows.n_features * self.rows.dtype.itemsize < 128:
             return 0
         size = group_size(self.rows, n_clusters)
         if n_clusters < 8 * size**2:

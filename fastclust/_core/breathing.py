@@ -16,6 +16,7 @@ from .seeding import Sample, importance_sample, rows_as_centers, sample_size
 
 _MAX_BREATHS = 12
 _MAX_FAILURES = 2
+_LONG_SEARCH = 3  # times the iterations and the failures
 _MIN_DEPTH = 3  # centres moved in one breath
 _ITERATIONS = 3  # of Lloyd after each change
 
@@ -35,8 +36,13 @@ def breathe(
     tolerance: float,
     rng: np.random.Generator,
     n_threads: int,
+    n_input_rows: int = 0,
 ) -> np.ndarray:
-    """Return better centres for Lloyd to finish from. Large inputs are searched by a sample."""
+    """Return better centres for Lloyd to finish from. Large inputs are searched by a sample.
+
+    Where the input has far more rows than the sample, the search is cheap
+    beside one pass over them, and goes on longer.
+    """
     k = len(centers)
     if k == 1:
         return centers
@@ -44,11 +50,12 @@ def breathe(
     sample = Sample(rows, weights)
     if size < rows.n_rows:
         sample = importance_sample(rows, weights, centers, size, rng, n_threads)
+    effort = _LONG_SEARCH if n_input_rows >= 32 * size else 1
     prune = can_prune(rows) and pruning_pays(rows, k)
     assignment = Assignment(sample.rows, sample.weights, prune, n_threads)
 
     def settle(start: np.ndarray, n_iter: int) -> _State:
-        settled = iterate(assignment, start, range(n_iter), tolerance)[0]
+        settled = iterate(assignment, start, range(effort * n_iter), tolerance / effort**2)[0]
         return _State(
             settled, *_kernels.survey.survey(sample.rows, settled, sample.weights, n_threads)
         )
@@ -67,7 +74,7 @@ def breathe(
         if gain < 0.016 / max(k, 16):
             fails += 1
             depth = max(1, depth // 2) if depth > _MIN_DEPTH else depth
-            if fails == _MAX_FAILURES:
+            if fails == effort * _MAX_FAILURES:
                 break
     return best.centers
 

@@ -60,7 +60,7 @@ def fit_kmeans(
         refine = isinstance(init, str)
     is_drawn = isinstance(init, str) or callable(init)
     n_runs = _count_runs(n_init, init, bool(refine))
-    n_threads = resolve_threads(n_threads)
+    n_threads, n_rows = resolve_threads(n_threads), rows.n_rows
     table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
     rows, weights, mean = table.rows, table.weights, table.mean
     if algorithm == "hartigan":
@@ -72,7 +72,7 @@ def fit_kmeans(
     def run() -> KMeansFit:
         centers = initial_centers(init, table, n_clusters, rng, n_threads)
         if refine:
-            centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads)
+            centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads, n_rows)
         assignment = Assignment(rows, weights, prune and can_prune(rows), n_threads, algorithm)
         centers, n_iter = iterate(
             assignment, centers, steps(max_iter, "k-means", verbose), tolerance

@@ -17,7 +17,7 @@ from .parallel cimport run_tasks, useful_threads
 from .scan cimport MAX_BLOCK_ROWS, Scan, open_blocks, plan_scan
 from .source cimport open_source, values_per_row
 from .sums cimport REMOVED_SQUARES, REMOVED_WEIGHT, add_row, line_width
-from .vec cimport lowest_bit, real
+from .vec cimport lowest_bit, prefetch, real
 
 cnp.import_array()
 
@@ -53,7 +53,9 @@ cdef inline bint owns(Share share, int32_t label) noexcept nogil:
 cdef inline void move_rows(
     Block[real]* block, const Job* job, Share share, const Py_ssize_t* ids, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t i, width = line_width(block.source)
+    cdef Py_ssize_t i, line_start, width = line_width(block.source)
+    cdef Py_ssize_t row_bytes = values_per_row(block.source) * sizeof(real)
+    cdef Py_ssize_t lead = 1 + 2048 // row_bytes
     cdef int32_t label
     cdef double weight
     cdef double* line
@@ -62,6 +64,10 @@ cdef inline void move_rows(
     else:
         fetch_rows(block, 0, ids, count)
     for i in range(count):
+        if i + lead < count:  # a burst of requests overflows the CPU's queue, so keep asking
+            for line_start in range((row_bytes + 63) // 64):
+                prefetch(<const char*>block.rows[i + lead] + 64 * line_start)
+            prefetch(<const char*>block.rows[i + lead] + row_bytes - 1)
         weight = job.weights[ids[i]] if job.weights else 1
         if weight == 0:
             continue

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
 
@@ -20,7 +20,7 @@ cdef enum:
 
 cdef struct Table:
     void* rows  # the distinct ones, in order of first occurrence
-    double* counts
+    Py_ssize_t* counts
     int32_t* slots  # a row's number, or -1. Only the first 2^bits are in use
     int bits
     Py_ssize_t size
@@ -49,6 +49,10 @@ cdef inline uint64_t bits_of(real value) noexcept nogil:
 cdef inline uint64_t hash_row(const real* row, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t j
     cdef uint64_t code = 0
+    if d == 3:  # independent products, which cost less than the chain below
+        code = bits_of(row[0]) * 0x9E3779B97F4A7C15ULL + bits_of(row[1]) * 0xD6E8FEB86659FD93ULL
+        code += bits_of(row[2]) * 0xA0761D6478BD642FULL
+        return (code ^ (code >> 32)) * 0xBF58476D1CE4E5B9ULL
     for j in range(d):
         code = (code + bits_of(row[j])) * 0x9E3779B97F4A7C15ULL
         code ^= code >> 29
@@ -58,6 +62,8 @@ cdef inline uint64_t hash_row(const real* row, Py_ssize_t d) noexcept nogil:
 cdef inline bint are_equal(const real* a, const real* b, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t j
     cdef uint64_t difference = 0
+    if d == 3 and memcmp(a, b, 3 * sizeof(real)) == 0:
+        return True
     for j in range(d):
         difference |= bits_of(a[j]) ^ bits_of(b[j])
     return difference == 0
@@ -76,7 +82,7 @@ cdef void resize(Table* table, const real* rows, Py_ssize_t d, int bits) noexcep
 
 
 cdef inline void add_batch(
-    Table* table, const real** batch, const double* counts, Py_ssize_t size, Py_ssize_t d,
+    Table* table, const real** batch, const Py_ssize_t* counts, Py_ssize_t size, Py_ssize_t d,
     int32_t* numbers,
 ) noexcept nogil:
     cdef real* rows = <real*>table.rows
@@ -157,7 +163,7 @@ cdef int open_table(Table* table, const Source* source, Py_ssize_t limit, list o
     cdef Py_ssize_t batch = batch_rows(source.n_features), room = limit + batch
     table.size, table.limit, table.bits = 0, limit, 0
     table.rows = reserve(owner, room * row_bytes)
-    table.counts = <double*>reserve(owner, room * sizeof(double))
+    table.counts = <Py_ssize_t*>reserve(owner, room * sizeof(Py_ssize_t))
     table.slots = <int32_t*>reserve(owner, 8 * room * sizeof(int32_t))
     table.renumbering = <int32_t*>reserve(owner, room * sizeof(int32_t))
     table.buffer = reserve(owner, batch * row_bytes + ROW_PADDING)
@@ -197,10 +203,10 @@ def find(rows, numbers, Py_ssize_t limit, int n_threads):
     if job.numbers:
         run_tasks(renumber, &job, 8 * (n_parts - 1), n_parts)
     cdef cnp.ndarray distinct = np.empty((table.size, d), rows.dtype)
-    cdef cnp.ndarray counts = np.empty(table.size)
+    cdef cnp.ndarray counts = np.empty(table.size, np.intp)
     memcpy(cnp.PyArray_DATA(distinct), table.rows, cnp.PyArray_NBYTES(distinct))
     memcpy(cnp.PyArray_DATA(counts), table.counts, cnp.PyArray_NBYTES(counts))
-    return distinct, counts
+    return distinct, counts.astype(np.float64)
 
 
 cdef struct Lookup:

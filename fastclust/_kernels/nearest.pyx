@@ -27,8 +27,11 @@ cdef struct Job:
 
 
 cdef inline void set_exact_distance(Block[real]* block, Py_ssize_t i) noexcept nogil:
-    cdef double score = exact_score(block, i, max(block.labels[i], 0))
-    block.best[i] = <real>distance_of(block, score)
+    cdef Py_ssize_t j, d = block.source.n_features, label = max(block.labels[i], 0)
+    cdef bint is_center = True
+    for j in range(d):
+        is_center &= block.rows[i][j] == block.centers.values[label * d + j]
+    block.best[i] = 0 if is_center else <real>distance_of(block, exact_score(block, i, label))
 
 
 cdef inline void find_distances(Block[real]* block) noexcept nogil:

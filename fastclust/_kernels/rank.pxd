@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 
-from .block cimport Block, count_tiles, exact_score, lanes, read_ahead, score_of, tile_rows
+from .block cimport Block, count_tiles, exact_score, lanes, score_of, tile_rows
 from .box cimport list_near_centers
 from .centers cimport BOXED_CENTERS
 from .score cimport pad_rows, score_rows, score_slack
@@ -106,7 +106,6 @@ cdef inline void rank_tiles(Block[real]* block, Width* _width) noexcept nogil:
     cdef unsigned doubtful
     for t in range(count_tiles(block)):
         scores = block.scores + t * block.tile_scores
-        read_ahead(block, 2 * n * d * sizeof(real))
         for v in range(2):
             for j in range((d + step - 1) // step):
                 if j * step < n_features:
@@ -167,13 +166,15 @@ cdef inline void rank_centers(Block[real]* block) noexcept nogil:
 cdef inline void score_and_rank(Block[real]* block) noexcept nogil:
     """Do score_rows and rank_centers. Up to four features stay in registers through both.
 
-    The scores of centres that a box rules out are stale, which costs `settle` only a check.
+    Their scores are not kept. Those that a box rules out are stale, which costs `settle` a check.
     """
     cdef Py_ssize_t d = block.source.n_features
     if d > 4 or block.scales:
         score_rows(block)
         rank_centers(block)
         return
+    cdef Py_ssize_t tile_scores = block.tile_scores
+    block.tile_scores = 0  # each tile is settled at once, so all share one place in the cache
     pad_rows(block)
     if block.source.has_gaps:
         rank_tiles(block, <Gappy*>NULL)
@@ -185,3 +186,4 @@ cdef inline void score_and_rank(Block[real]* block) noexcept nogil:
         rank_tiles(block, <Three*>NULL)
     else:
         rank_tiles(block, <Four*>NULL)
+    block.tile_scores = tile_scores

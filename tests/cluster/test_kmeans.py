@@ -249,3 +249,22 @@ def test_infinity_is_named_even_without_weight(rng, n_rows, metric):
         model.fit(X, sample_weight=weights)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "hamerly", "elkan"])
+@pytest.mark.parametrize("d", [2, 4, 5])
+def test_bounds_hold_on_rows_that_lie_close_to_their_neighbours(isa, rng, d, algorithm):
+    X = rng.standard_normal((3000, d), np.float32).cumsum(axis=0)
+    start = rng.permutation(X)[:60]
+    pruned, plain = (KMeans(60, init=start, tol=0, algorithm=a) for a in (algorithm, "lloyd"))
+    assert_same_bits(pruned.fit(X), plain.fit(X))
+
+
+@pytest.mark.parametrize("room", [10**6, 60_000, 1])
+def test_elkan_skips_centres_on_wide_rows_in_any_memory(isa, rng, monkeypatch, room):
+    monkeypatch.setattr("fastclust._core.bounds._MIN_BYTES", room)
+    X = (rng.standard_normal((2000, 6)) @ rng.standard_normal((6, 40))).astype(np.float16)
+    fits = {a: KMeans(45, init=X[:45], tol=0, algorithm=a).fit(X) for a in EXACT}
+    assert_same_bits(fits["elkan"], fits["lloyd"])
+    assert_same_bits(fits["auto"], fits["lloyd"])
+    assert fits["elkan"].n_distances_ < fits["hamerly"].n_distances_ * (0.3 if room > 1e5 else 1)

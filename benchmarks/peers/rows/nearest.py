@@ -83,7 +83,7 @@ def one_row() -> tuple[np.ndarray, np.ndarray]:
 
 PEERS = {"sklearn": sklearn_predict, "intelex": intelex, "faiss": faiss}
 BATCH = {OURS: ours, **PEERS, "sklearn-argmin": sklearn_argmin, "superkmeans": superkmeans}
-ONE_ROW = {OURS: ours_predict, **PEERS}
+PREDICT = {OURS: ours_predict, **PEERS}
 
 CASES = [
     Race(row, name, target, partial(workload, name), BATCH, assess, check)
@@ -91,8 +91,13 @@ CASES = [
         ("A1", "retina k8", 5),
         ("A1", "retina k64", 5),
         ("A2", "1Mx16 k32", 2),
-        ("A3", "200kx128 k256", 1.1),  # by brute force; 2 once candidates are screened
-        ("A3", "fashion k256", 1.1),
+        ("A3", "200kx128 k256", 2),
+        ("A3", "fashion k256", 2),
     ]
 ]
-CASES.append(Race("A4", "predict 1x16 k32", 10, one_row, ONE_ROW, assess, check, "sklearn"))
+# The fastest peers return no distances, so this is the like-for-like race.
+CASES += [
+    Race("A1", f"predict {name}", 5, partial(workload, name), PREDICT, assess, check)
+    for name in ["retina k8", "retina k64"]
+]
+CASES.append(Race("A4", "predict 1x16 k32", 10, one_row, PREDICT, assess, check, "sklearn"))
