@@ -1,6 +1,8 @@
 """What the estimators share: scikit-learn's conventions over the engine."""
 
 import warnings
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
@@ -22,11 +24,31 @@ from ._core.rows import Rows, as_centers, as_rows
 from ._core.threads import resolve_threads
 
 
+def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a fit that fails or is interrupted leave the earlier model in place."""
+
+    @wraps(fit)
+    def guarded(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        state = self.__dict__.copy()
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = state
+            raise
+
+    return guarded
+
+
 class RowEstimator(BaseEstimator):
     """An estimator whose input the engine reads. NaN is allowed unless a tag says otherwise."""
 
     n_features_in_: int
     n_threads: int | None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "fit" in cls.__dict__:
+            setattr(cls, "fit", _all_or_nothing(cls.__dict__["fit"]))  # noqa: B010
 
     def _read_rows(self, X: Any, *, reset: bool) -> Rows:
         """Check X. With `reset`, record its columns; without, require a fit and the same ones."""
@@ -100,7 +122,7 @@ class CenterClusterer(
                 f"Number of distinct clusters ({k - n_empty}) found smaller than n_clusters ({k}): "
                 "X has no more distinct rows than that. Ask for fewer clusters.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     @property

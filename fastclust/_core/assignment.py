@@ -29,6 +29,7 @@ class Assignment:
         self.labels = np.empty(rows.n_rows, np.int32)
         self.sums = np.empty((0, 0))
         self.n_distances = 0
+        self._centers: np.ndarray | None = None
         self._moves = np.empty(rows.n_rows, np.int32), np.empty(-(-rows.n_rows // 64), np.uint64)
         self._pruner = Pruner(rows, kind, n_threads) if prune else None
 
@@ -40,6 +41,9 @@ class Assignment:
     def follow(self, centers: np.ndarray, drift: np.ndarray | None) -> int:
         """Update after each centre moved by at most `drift`. Return the number of changed rows."""
         n_changed = self._reassign(centers, drift, self._moves)
+        if self.rows.is_unit and self.rows.has_gaps:  # every row's term follows its centre
+            self.rebuild_sums(len(centers))
+            return max(n_changed, 1)
         if n_changed:
             _kernels.accumulate.add_rows(
                 self.rows, self.labels, self.weights, self.sums, self._moves, n_changed,
@@ -48,6 +52,7 @@ class Assignment:
         return n_changed
 
     def _reassign(self, centers: np.ndarray, drift: np.ndarray | None, moves: tuple | None) -> int:
+        self._centers = centers
         bounds = self._pruner and self._pruner.prepare(centers, drift, self.labels)
         n_changed, n_distances, effort = _kernels.reassign.reassign(
             self.rows, centers, self.labels, moves, bounds, self.n_threads
@@ -58,7 +63,9 @@ class Assignment:
         return n_changed
 
     def rebuild_sums(self, n_clusters: int) -> None:
-        self.sums = sum_by_label(self.rows, self.labels, self.weights, n_clusters, self.n_threads)
+        self.sums = sum_by_label(
+            self.rows, self.labels, self.weights, n_clusters, self.n_threads, self._centers
+        )
 
     def count_empty(self) -> int:
         """Return the number of empty clusters, after renewing sums that subtraction has worn."""
@@ -68,7 +75,10 @@ class Assignment:
         return n_empty
 
     def inertia(self, centers: np.ndarray) -> float:
-        return total_cost(self.rows, centers, self.labels, self.weights, self.n_threads)
+        cost = total_cost(self.rows, centers, self.labels, self.weights, self.n_threads)
+        if cost == np.inf:
+            self.rows.refuse()
+        return cost
 
     def fill_empty(self, centers: np.ndarray) -> np.ndarray:
         """Give each empty cluster the farthest row that can be spared. Return those filled.

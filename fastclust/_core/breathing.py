@@ -61,6 +61,8 @@ def breathe(
         )
 
     best = settle(centers, _ITERATIONS + 1)
+    if not best.errors.max() < np.finfo(float).max / k:
+        rows.refuse()
     depth, fails = min(k // 2, max(_MIN_DEPTH, k // 8)), 0
     for _ in range(_MAX_BREATHS):
         added = _split_worst(best, depth, sample.rows, mean, rng)

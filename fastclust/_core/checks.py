@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     RandomState = int | np.random.Generator | np.random.RandomState | None
 
+_MAX_WEIGHT = 1e150  # leaves room for sums and for products with squared distances
+
 
 def check_integer(name: str, value: Any, low: int = 1) -> int:
     """Return `value` as an int of at least `low`."""
@@ -55,6 +57,10 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray | 
         row = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[0]
         raise ValueError(
             f"sample_weight must be finite and not negative, but row {row} has {weights[row]}."
+        )
+    if weights.max() > _MAX_WEIGHT:
+        raise ValueError(
+            f"sample_weight exceeds {_MAX_WEIGHT:g}. Divide all weights by the largest."
         )
     if not weights.any():
         raise ValueError("Every sample weight is zero. Give at least one row a positive weight.")

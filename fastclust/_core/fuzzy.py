@@ -56,8 +56,8 @@ def fit_fuzzy(
     verbose: int = 0,
 ) -> FuzzyFit:
     """Cluster `rows`. The options are those of `fastclust.FuzzyCMeans`."""
-    check_n_clusters(n_clusters, rows.n_rows)
-    check_integer("max_iter", max_iter)
+    n_clusters = check_n_clusters(n_clusters, rows.n_rows)
+    max_iter = check_integer("max_iter", max_iter)
     check_number("tol", tol)
     given_m = None if isinstance(m, str) and check_choice("m", m, ("auto",)) else check_m(m)
     _check_norm(norm, n_clusters, rows.n_features)

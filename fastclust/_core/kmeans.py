@@ -52,8 +52,8 @@ def fit_kmeans(
     verbose: int = 0,
 ) -> KMeansFit:
     """Cluster `rows`. The options are those of `fastclust.KMeans`."""
-    check_n_clusters(n_clusters, rows.n_rows)
-    check_integer("max_iter", max_iter)
+    n_clusters = check_n_clusters(n_clusters, rows.n_rows)
+    max_iter = check_integer("max_iter", max_iter)
     check_number("tol", tol)
     check_choice("algorithm", algorithm, ALGORITHMS)
     if check_choice("refine", refine, ("auto", True, False)) == "auto":
@@ -94,12 +94,13 @@ def fit_kmeans(
     return best._replace(labels=table.expand_labels(best.labels, n_threads))
 
 
-def check_n_clusters(n_clusters: Any, n_rows: int) -> None:
+def check_n_clusters(n_clusters: Any, n_rows: int) -> int:
     if check_integer("n_clusters", n_clusters) > n_rows:
         raise ValueError(
             f"n_samples={n_rows} should be >= n_clusters={n_clusters}. "
             "Ask for fewer clusters, or give more rows."
         )
+    return int(n_clusters)
 
 
 def initial_centers(
@@ -128,5 +129,5 @@ def _count_runs(n_init: Any, init: Any, refine: bool) -> int:
     if isinstance(n_init, str):
         check_choice("n_init", n_init, ("auto",))
         n_init = 1 if refine or (is_named and init == "k-means++") else 10
-    check_integer("n_init", n_init)
+    n_init = check_integer("n_init", n_init)
     return n_init if is_named or callable(init) or refine else 1

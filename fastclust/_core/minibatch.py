@@ -18,8 +18,7 @@ from .nearest import find_labels, row_costs, total_cost
 from .progress import steps
 from .rows import Rows
 from .seeding import rows_as_centers, sample_size
-from .sparse import Csr
-from .sums import cluster_counts, cluster_means, cluster_weights, sum_by_label
+from .sums import check_sums, cluster_counts, cluster_means, cluster_weights, sum_by_label
 from .threads import resolve_threads
 
 if TYPE_CHECKING:
@@ -60,12 +59,11 @@ def fit_minibatch(
     verbose: int = 0,
 ) -> MiniBatchFit:
     """Cluster `rows`. The options are those of `fastclust.MiniBatchKMeans`."""
-    check_n_clusters(n_clusters, rows.n_rows)
-    check_integer("max_iter", max_iter)
+    n_clusters = check_n_clusters(n_clusters, rows.n_rows)
+    max_iter = check_integer("max_iter", max_iter)
     check_number("tol", tol)
-    is_sparse = isinstance(rows.data, Csr)
     if check_choice("refine", refine, ("auto", True, False)) == "auto":
-        refine = isinstance(init, str) and n_clusters <= _MAX_REFINED and not is_sparse
+        refine = isinstance(init, str) and n_clusters <= _MAX_REFINED and not rows.is_sparse
     n_runs = _integer_or_auto("n_init", n_init, 1)
     n_threads, rng = resolve_threads(n_threads), as_generator(random_state)
     table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
@@ -103,18 +101,44 @@ def absorb(
     rows: Rows, weights: np.ndarray | None, centers: np.ndarray, sums: np.ndarray, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Add one batch of a stream to the sums. Return the new centres and sums."""
+    centers = centers.astype(np.result_type(centers, rows.dtype), copy=False)
     labels = find_labels(rows, centers, n_threads)
     for cluster in np.flatnonzero(cluster_counts(sums) == 0):
         costs = row_costs(rows, centers, labels, weights, n_threads)
+        if rows.is_unit:
+            costs[_are_zero(rows, n_threads)] = 0
         if not costs.max() > 0:
             break
         centers = centers.copy()
         centers[cluster] = rows_as_centers(rows, costs.argmax(0, keepdims=True), centers[cluster])
         labels = find_labels(rows, centers, n_threads)
-    added = sum_by_label(rows, labels, weights, len(centers), n_threads)
+    added = sum_by_label(rows, labels, weights, len(centers), n_threads, centers)
     width = max(sums.shape[1], added.shape[1])
-    sums = _widen(sums, width) + _widen(added, width)
+    sums = check_sums(_widen(sums, width) + _widen(added, width))
     return cluster_means(sums, centers, rows.is_unit), sums
+
+
+def adopt_edits(sums: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return sums whose means are the `new` centres wherever the user has changed the `old`."""
+    if old.shape != new.shape:
+        raise ValueError(
+            f"cluster_centers_ now has {len(new)} rows, but the model was fitted with {len(old)}. "
+            "Start a new model with these centres as init."
+        )
+    edited = (old != new).any(axis=1)
+    if edited.any():
+        d, first = new.shape[1], _kernels.means.FIRST_FEATURE
+        masses = _widen(sums, first + 2 * d)[edited, -d:]
+        sums = sums.copy()
+        sums[edited, first : first + d] = new[edited] * masses
+    return sums
+
+
+def _are_zero(rows: Rows, n_threads: int) -> np.ndarray:
+    """Find the rows that have no direction."""
+    plain = Rows(rows.data)
+    plain.has_gaps = rows.has_gaps
+    return row_costs(plain, np.zeros((1, rows.n_features)), None, None, n_threads) == 0
 
 
 def _widen(sums: np.ndarray, width: int) -> np.ndarray:
@@ -187,10 +211,12 @@ def _descend(
         n_steps += 1
         labels = find_labels(batch, centers, n_threads)
         if sums is None:
-            sums = sum_by_label(batch, labels, None, k, n_threads)
+            sums = sum_by_label(batch, labels, None, k, n_threads, centers)
         else:
             sums *= (1 - 1 / n_steps) ** _FORGETTING
-            _kernels.accumulate.add_rows(batch, labels, None, sums, None, batch.n_rows, n_threads)
+            _kernels.accumulate.add_rows(
+                batch, labels, None, sums, None, batch.n_rows, n_threads, centers
+            )
         if n_steps * batch.n_rows < _FIRST_ROWS * k:
             next_test = 4 * n_steps
             continue

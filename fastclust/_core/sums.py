@@ -13,10 +13,14 @@ def sum_by_label(
     weights: np.ndarray | None,
     n_clusters: int,
     n_threads: int,
+    centers: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return one line of sums per cluster. Without labels, all rows go to the first."""
+    """Return one line of sums per cluster. Without labels, all rows go to the first.
+
+    `centers` tell how long a row with gaps should count under cosine.
+    """
     sums = np.zeros((n_clusters, _kernels.accumulate.width(rows)))
-    _kernels.accumulate.add_rows(rows, labels, weights, sums, None, rows.n_rows, n_threads)
+    _kernels.accumulate.add_rows(rows, labels, weights, sums, None, rows.n_rows, n_threads, centers)
     return sums
 
 
@@ -36,6 +40,12 @@ def cluster_means(sums: np.ndarray, centers: np.ndarray, is_unit: bool) -> np.nd
     return means
 
 
+def check_sums(sums: np.ndarray) -> np.ndarray:
+    if not np.isfinite(sums).all():
+        raise ValueError("The weighted sums overflow float64. Rescale the values or the weights.")
+    return sums
+
+
 def inspect_values(rows: Rows, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
     """Read all values before a fit: refuse bad ones and set `rows.has_gaps`. Return the mean."""
     sums = sum_by_label(rows, None, None, 1, n_threads)
@@ -45,7 +55,7 @@ def inspect_values(rows: Rows, weights: np.ndarray | None, n_threads: int) -> np
         if not np.isfinite(sums).all():
             rows.refuse()
     if weights is not None:
-        sums = sum_by_label(rows, None, weights, 1, n_threads)
+        sums = check_sums(sum_by_label(rows, None, weights, 1, n_threads))
     if rows.has_gaps and not (seen := sums[0, -rows.n_features :]).all():
         names = ", ".join(rows.column_name(column) for column in np.flatnonzero(seen == 0)[:10])
         where = "" if weights is None else " in the rows of positive weight"

@@ -12,11 +12,12 @@ from libc.string cimport memset
 
 from .arrays cimport bind, reserve, round_up
 from .block cimport Block, fetch_rows, row_square
+from .centers cimport open_centers
 from .exact cimport add_scaled
 from .parallel cimport run_tasks, useful_threads
 from .scan cimport MAX_BLOCK_ROWS, Scan, open_blocks, plan_scan
 from .source cimport open_source, values_per_row
-from .sums cimport REMOVED_SQUARES, REMOVED_WEIGHT, add_row, line_width
+from .sums cimport REMOVED_SQUARES, REMOVED_WEIGHT, add_row, fit_to_center, line_width
 from .vec cimport lowest_bit, prefetch, real
 
 cnp.import_array()
@@ -33,6 +34,7 @@ cdef struct Job:
     uint64_t* changed
     double* weights
     double* sums
+    bint fits_centers
     Py_ssize_t part_size
     Py_ssize_t n_clusters
     Py_ssize_t n_owners
@@ -73,6 +75,8 @@ cdef inline void move_rows(
             continue
         label = job.labels[ids[i]] if job.labels else 0
         if owns(share, label):
+            if job.fits_centers:
+                fit_to_center(block, i, label)
             add_row(block, i, weight, share.sums + label * width)
         if job.previous and owns(share, job.previous[ids[i]]):
             line = share.sums + job.previous[ids[i]] * width
@@ -117,7 +121,7 @@ cdef void visit_doubles(void* job, Py_ssize_t task, int thread) noexcept nogil:
     visit(<Block[double]*>(<Job*>job).blocks[thread], <Job*>job, task)
 
 
-cdef int run(real* _type, rows, Job* job, Py_ssize_t n_moved, int n_threads) except -1:
+cdef int run(real* _type, rows, centers, Job* job, Py_ssize_t n_moved, int n_threads) except -1:
     cdef Scan[real] scan
     cdef list owner = []
     scan.source = open_source(rows)
@@ -126,6 +130,9 @@ cdef int run(real* _type, rows, Job* job, Py_ssize_t n_moved, int n_threads) exc
     cdef Py_ssize_t n_parts = n_moved // (32 * job.n_clusters + 8192 // (d + 8) + 1)
     cdef double* total = job.sums
     n_parts = max(1, min(n_parts, <Py_ssize_t>MAX_PARTS, PART_VALUES // size))
+    job.fits_centers = centers is not None and scan.source.is_unit and scan.source.has_gaps
+    if job.fits_centers:
+        open_centers(&scan.centers, scan.source, centers, owner)
     plan_scan(&scan, 1, n_threads)
     scan.n_threads = useful_threads(n_threads, n_parts * job.n_clusters, n_moved * (d + 20.0))
     open_blocks(&scan, 0, 0, owner)
@@ -155,10 +162,11 @@ def width(rows):
     return line_width(open_source(rows))
 
 
-def add_rows(rows, labels, weights, sums, moves, Py_ssize_t n_moved, int n_threads):
+def add_rows(rows, labels, weights, sums, moves, Py_ssize_t n_moved, int n_threads, centers=None):
     """Add each row to the line of its label in `sums`; to the first line if `labels` is None.
 
     With `moves` from reassign, move only the `n_moved` changed rows from their old line.
+    Cosine rows with gaps need the `centers` that gave the labels, and cannot be moved.
     """
     cdef Job job
     cdef Py_ssize_t n = open_source(rows).n_rows
@@ -170,6 +178,6 @@ def add_rows(rows, labels, weights, sums, moves, Py_ssize_t n_moved, int n_threa
     bind(&job.weights, weights, n)
     bind(&job.sums, sums, job.n_clusters * line_width(open_source(rows)))
     if open_source(rows).is_double:
-        run(<double*>NULL, rows, &job, n_moved, n_threads)
+        run(<double*>NULL, rows, centers, &job, n_moved, n_threads)
     else:
-        run(<float*>NULL, rows, &job, n_moved, n_threads)
+        run(<float*>NULL, rows, centers, &job, n_moved, n_threads)

@@ -6,8 +6,8 @@ each feature follows.
 
 from libc.math cimport sqrt
 
-from .block cimport Block, stored_columns
-from .exact cimport add_observed, add_scaled, gap_stretch
+from .block cimport Block, observed_part, stored_columns
+from .exact cimport add_observed, add_scaled, gap_stretch, squared_length
 from .source cimport Source
 from .sparse cimport add_sparse
 from .vec cimport real
@@ -22,6 +22,17 @@ cdef enum:
 
 cdef inline Py_ssize_t line_width(const Source* source) noexcept nogil:
     return N_FIELDS + source.n_features * (2 if source.has_gaps else 1)
+
+
+cdef inline void fit_to_center(Block[real]* block, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
+    """Under cosine, make a row with gaps count at its centre's length over the observed features.
+
+    The mean then rests where the cosines are best. Without a centre, add_row takes all features
+    to be of one size.
+    """
+    cdef Py_ssize_t d = block.source.n_features
+    cdef const double* part = observed_part(block, block.rows[i], block.centers.precise + c * d)
+    block.scales[i] *= sqrt(max(squared_length(part, d), 1e-6) * gap_stretch(block.rows[i], d))
 
 
 cdef inline void add_row(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._core.checks import check_weights
-from .._core.minibatch import absorb, fit_minibatch
+from .._core.minibatch import absorb, adopt_edits, fit_minibatch
 from .._core.nearest import find_labels, total_cost
 from .._core.sums import cluster_counts, cluster_weights
 from .._core.threads import resolve_threads
@@ -81,6 +81,7 @@ class MiniBatchKMeans(CenterClusterer):
 
     n_steps_: int
     _sums: np.ndarray
+    _summed_centers: np.ndarray
 
     def __init__(
         self,
@@ -128,10 +129,11 @@ class MiniBatchKMeans(CenterClusterer):
         rows, centers = self._rows_and_centers(X)
         weights = check_weights(sample_weight, rows.n_rows)
         n_threads = resolve_threads(self.n_threads)
-        centers, sums = absorb(rows, weights, centers, self._sums, n_threads)
+        sums = adopt_edits(self._sums, self._summed_centers, centers)
+        centers, sums = absorb(rows, weights, centers, sums, n_threads)
         self.labels_ = find_labels(rows, centers, n_threads)
         self.inertia_ = total_cost(rows, centers, self.labels_, weights, n_threads)
-        self.cluster_centers_, self._sums = centers, sums
+        self.cluster_centers_, self._sums, self._summed_centers = centers, sums, centers.copy()
         self.n_steps_ += 1
         return self
 
@@ -164,3 +166,4 @@ class MiniBatchKMeans(CenterClusterer):
         )
         self.cluster_centers_, self.labels_, self.inertia_ = fit.centers, fit.labels, fit.inertia
         self._sums, self.n_steps_, self.n_iter_ = fit.sums, fit.n_steps, fit.n_iter
+        self._summed_centers = fit.centers.copy()  # shows whether the user has edited them since

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # With fewer stored values for each column, making sparse rows into dense centres does not pay.
 _VALUES_PER_COLUMN = {"euclidean": 40, "cosine": 1}
+_FEW_COLUMNS = 1024
+_SAFE_VALUE = 1e3
 
 
 def silhouette_score(
@@ -50,11 +52,8 @@ def silhouette_score(
     0.889
     """
     if not _is_for_engine(X, metric, kwds):
-        from sklearn import metrics
-
-        return metrics.silhouette_score(
-            X, labels, metric=metric, sample_size=sample_size, random_state=random_state, **kwds
-        )
+        kwds.update(sample_size=sample_size, random_state=random_state)
+        return _by_scikit_learn("silhouette_score", X, labels, metric, kwds)
     rows = as_rows(X, metric, allow_sparse=True)
     labels = as_labels(labels, rows.n_rows)
     if sample_size is not None:
@@ -99,9 +98,7 @@ def silhouette_samples(
     ndarray of shape (n_rows,)
     """
     if not _is_for_engine(X, metric, kwds):
-        from sklearn import metrics
-
-        return metrics.silhouette_samples(X, labels, metric=metric, **kwds)
+        return _by_scikit_learn("silhouette_samples", X, labels, metric, kwds)
     rows = as_rows(X, metric, allow_sparse=True)
     return _exact(rows, as_labels(labels, rows.n_rows), n_threads).astype(rows.dtype, copy=False)
 
@@ -143,7 +140,21 @@ def simplified_silhouette_score(
 def _is_for_engine(X: Any, metric: Any, options: dict[str, Any]) -> bool:
     if metric not in METRICS or options.keys() - {"n_jobs"}:
         return False
-    return not is_sparse(X) or X.nnz >= _VALUES_PER_COLUMN[metric] * X.shape[-1]
+    if not is_sparse(X) or X.ndim != 2 or X.shape[1] <= _FEW_COLUMNS:
+        return True
+    # A well-filled column can hold an offset, which cancels in scikit-learn's squared lengths.
+    has_full_column = 2 * np.bincount(X.tocsr().indices, minlength=1).max() > X.shape[0]
+    return X.nnz >= _VALUES_PER_COLUMN[metric] * X.shape[1] or (
+        has_full_column and metric == "euclidean" and abs(X).max() > _SAFE_VALUE
+    )
+
+
+def _by_scikit_learn(name: str, X: Any, labels: Any, metric: Any, options: dict[str, Any]) -> Any:
+    from sklearn import config_context, metrics
+
+    with config_context(working_memory=32):  # MiB of distances at a time
+        X = X.astype(np.float64) if is_sparse(X) else X
+        return getattr(metrics, name)(X, labels, metric=metric, **options)
 
 
 def _exact(rows: Rows, labels: np.ndarray, n_threads: int | None) -> np.ndarray:

@@ -179,6 +179,26 @@ def test_gaps(rng, n_rows, metric):
         model.fit(pd.DataFrame(X, columns=list("abcde")).assign(c=np.nan))
 
 
+def test_cosine_with_gaps_finds_the_direction_that_fits_the_observed_values(rng):
+    direction = np.array([10.0, 1, 1])
+    X = rng.random((10, 1)) * direction
+    X[:5, 0] = np.nan
+    model = KMeans(1, metric="cosine", init=[[1, 1, 1]], tol=1e-20).fit(X)
+    assert_allclose(model.cluster_centers_[0], direction / np.linalg.norm(direction), rtol=1e-6)
+    X = with_gaps(rng, blobs(rng, 1000, 6, 8), 0.3)
+    assert KMeans(8, metric="cosine", random_state=0).fit(X).n_iter_ < 50
+
+
+def test_a_failed_fit_leaves_the_earlier_model(rng):
+    frame = pd.DataFrame(blobs(rng, 50, 2, 3), columns=["a", "b"])
+    model = KMeans(np.uint8(3), max_iter=np.int8(100), n_init=np.int8(2)).fit(frame)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(np.full((9, 4), np.inf))
+    with pytest.raises(ValueError, match="Divide all weights"):
+        model.fit(np.eye(4), sample_weight=[1e306] * 4)
+    assert_array_equal(model.predict(frame), model.labels_)
+
+
 def test_more_starts_never_do_worse(rng):
     X = blobs(rng, 600, 2, 20, 10)
     options = {"init": "random", "refine": False, "random_state": 0}

@@ -1,6 +1,6 @@
 import numpy as np
 
-from .distances import cosine_distances, squared_distances
+from .distances import at_center_length, cosine_distances, squared_distances
 
 
 def lloyd(X, start, n_iter, weights=None, metric="euclidean"):
@@ -10,10 +10,10 @@ def lloyd(X, start, n_iter, weights=None, metric="euclidean"):
     seen, centers = ~np.isnan(X), start.copy()
     measure = cosine_distances if metric == "cosine" else squared_distances
     values = np.nan_to_num(X)
-    if metric == "cosine":
-        values *= (np.sqrt(seen.mean(axis=1)) / np.linalg.norm(values, axis=1))[:, None]
     for _ in range(n_iter):
         labels = measure(X, centers).argmin(axis=1)
+        if metric == "cosine":
+            values = at_center_length(X, centers[labels])
         for c in range(len(centers)):
             share = weights * (labels == c)
             assert share.any(), "the reference does not handle empty clusters"

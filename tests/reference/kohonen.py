@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from .distances import at_center_length
+
 KERNELS = {  # of distance / radius
     "gaussian": lambda t: np.exp(-(t**2) / 2),
     "bubble": lambda t: 1.0 * (t <= 1 + 1e-12),
@@ -72,7 +74,8 @@ def batch_map(X, weights, units, distances, kernel, radii, cosine=False):
         winners = [scores(x, units, cosine).argmin() for x in X]
         pulls = KERNELS[kernel](distances[:, winners] / radius) * weights
         total = pulls @ ~np.isnan(X)
-        units = np.divide(pulls @ np.nan_to_num(X), total, out=units, where=total > 0)
+        values = at_center_length(X, units[winners]) if cosine else np.nan_to_num(X)
+        units = np.divide(pulls @ values, total, out=units, where=total > 0)
         units = unit(units) if cosine else units
     return units
 

@@ -1,16 +1,17 @@
 import numpy as np
 
-from .distances import distances
+from .distances import at_center_length, distances
 
 
 def stream(batches, start, metric="euclidean"):
     """Return the running means, for batches of (rows, weights)."""
     centers, sums, masses = start.copy(), np.zeros_like(start), np.zeros_like(start)
     for X, weights in batches:
-        shares = np.eye(len(start))[distances(X, centers, metric).argmin(axis=1)].T * weights
+        labels = distances(X, centers, metric).argmin(axis=1)
+        shares = np.eye(len(start))[labels].T * weights
         seen, values = ~np.isnan(X), np.nan_to_num(X)
         if metric == "cosine":
-            values *= (np.sqrt(seen.mean(axis=1)) / np.linalg.norm(values, axis=1))[:, None]
+            values = at_center_length(X, centers[labels])
         sums, masses = sums + shares @ values, masses + shares @ seen
         centers = sums / masses
         if metric == "cosine":
