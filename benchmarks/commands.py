@@ -1,6 +1,5 @@
 """Input files for the command line, and a way to run a whole process on them."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .datasets import Unavailable, blobs
+from .datasets import blobs
 
 N_FEATURES = 6
 
@@ -28,13 +27,6 @@ def generated_csv(n_rows: int, folder: Path) -> Path:
     regions = pl.Series("region", ["north", "south", "east", "west"]).gather(np.arange(n_rows) % 4)
     frame.insert_column(0, regions).write_csv(folder / f"{n_rows}.csv", float_precision=4)
     return folder / f"{n_rows}.csv"
-
-
-def public_file(name: str) -> Path:
-    folder = os.environ.get("FASTCLUST_DATA")
-    if not folder or not Path(folder, name).exists():
-        raise Unavailable(f"set FASTCLUST_DATA to a folder that holds {name}")
-    return Path(folder, name)
 
 
 def python(*arguments: object) -> None:

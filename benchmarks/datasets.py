@@ -17,6 +17,14 @@ class Unavailable(NotImplementedError):
     """Something a benchmark needs is missing. asv skips on this base class."""
 
 
+def data_file(name: str) -> Path:
+    """A file or folder of public data, under the folder that FASTCLUST_DATA names."""
+    folder = os.environ.get("FASTCLUST_DATA")
+    if not folder or not Path(folder, name).exists():
+        raise Unavailable(f"set FASTCLUST_DATA to a folder that holds {name}")
+    return Path(folder, name)
+
+
 def blobs(
     n_rows: int, n_features: int, n_centers: int, spread: float, dtype: npt.DTypeLike = np.float32
 ) -> np.ndarray:
@@ -49,11 +57,7 @@ def fashion_mnist() -> np.ndarray:
 
 def labelled_set(name: str) -> tuple[np.ndarray, np.ndarray]:
     """One of the 2-D sets in LABELLED_SETS as float64, and the means of its true clusters."""
-    folder = os.environ.get("FASTCLUST_DATA")
-    file = f"benchmarks/{name}.npz"
-    if not folder or not Path(folder, file).exists():
-        raise Unavailable(f"set FASTCLUST_DATA to a folder that holds {file}")
-    with np.load(Path(folder, file)) as arrays:
+    with np.load(data_file(f"benchmarks/{name}.npz")) as arrays:
         X, y = arrays["X"].astype(np.float64), arrays["y"]
     return X, np.array([X[y == label].mean(axis=0) for label in np.unique(y)])
 

@@ -7,8 +7,7 @@ import numpy.typing as npt
 from PIL import Image
 from scipy.optimize import linear_sum_assignment
 
-from .commands import public_file
-from .datasets import fashion_mnist
+from .datasets import data_file, fashion_mnist
 from .peers.measure import best_time
 from .public import public
 
@@ -17,11 +16,11 @@ TABLES = {"landsat": 6, "pendigits": 10, "letter": 26, "fashion": 10}  # with th
 
 def aerial_pixels(dtype: npt.DTypeLike) -> np.ndarray:
     """The 930k RGB pixels of one aerial photograph."""
-    return np.asarray(Image.open(public_file("aerial/t4_1.jpg")), dtype).reshape(-1, 3)
+    return np.asarray(Image.open(data_file("aerial/t4_1.jpg")), dtype).reshape(-1, 3)
 
 
 def real_table(name: str) -> tuple[np.ndarray, int]:
-    X = fashion_mnist() if name == "fashion" else np.load(public_file(f"tables/{name}.npz"))["X"]
+    X = fashion_mnist() if name == "fashion" else np.load(data_file(f"tables/{name}.npz"))["X"]
     return X, TABLES[name]
 
 
@@ -35,8 +34,8 @@ def agreement(first: np.ndarray, second: np.ndarray) -> float:
 def compare_levels(**options: object) -> None:
     from fastclust.io.images import read_image
 
-    files = sorted(public_file("aerial").glob("*.jpg"))
-    files += [public_file(f"rasters/{name}") for name in ("L7_ETMs.tif", "photo_16mp.jpg")]
+    files = sorted(data_file("aerial").glob("*.jpg"))
+    files += [data_file(f"rasters/{name}") for name in ("L7_ETMs.tif", "photo_16mp.jpg")]
     print("| Image | Flat | Multilevel | Agreement | Work saved |\n|---|---|---|---|---|")
     for file in files:
         image = read_image(file).values

@@ -1,13 +1,11 @@
 """The labelled images of the segmentation benchmarks, and how results on them are scored."""
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from .datasets import Unavailable
+from .datasets import data_file
 
 # The defaults were chosen on every other one of these, from the first.
 AERIAL = ["t1_8", "t2_5", "t2_7", "t3_2", "t3_8", "t4_1", "t5_7", "t6_1"]
@@ -20,13 +18,6 @@ class Scene(NamedTuple):
     image: np.ndarray
     scribbles: np.ndarray
     truth: np.ndarray
-
-
-def data_file(name: str) -> Path:
-    path = Path(os.environ.get("FASTCLUST_DATA", ""), name)
-    if not os.environ.get("FASTCLUST_DATA") or not path.exists():
-        raise Unavailable(f"set FASTCLUST_DATA to a folder that holds {name}")
-    return path
 
 
 def aerial(name: str, across: bool = False, seed: int = 0) -> Scene:

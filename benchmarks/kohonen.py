@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .datasets import fashion_mnist
-from .images import data_file
+from .datasets import data_file, fashion_mnist
 
 
 def table(name: str) -> dict[str, np.ndarray]:

@@ -1,12 +1,10 @@
 """Tables and streams with gaps. Everything generated is seeded."""
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from .datasets import Unavailable
+from .datasets import data_file
 
 TABLE_CLASSES = {"landsat": 6, "pendigits": 10}
 
@@ -26,10 +24,7 @@ def punch(X: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
 
 def table(name: str, seed: int = 0) -> Gappy:
     """A standardised public table with 20% gaps."""
-    folder, file = os.environ.get("FASTCLUST_DATA"), f"tables/{name}.npz"
-    if not folder or not Path(folder, file).exists():
-        raise Unavailable(f"set FASTCLUST_DATA to a folder that holds {file}")
-    with np.load(Path(folder, file)) as arrays:
+    with np.load(data_file(f"tables/{name}.npz")) as arrays:
         X, y = arrays["X"].astype(np.float64), arrays["y"]
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     return Gappy(punch(X, 0.2, np.random.default_rng(seed)), X, y)

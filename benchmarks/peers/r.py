@@ -22,7 +22,8 @@ repeat {{
 
 def r_call(package: str, expression: str, **arrays: np.ndarray) -> Callable[[], np.ndarray]:
     """Return a call that evaluates `expression` on the named matrices, to a flat array."""
-    advice = f"needs: apt-get install r-cran-{package}"
+    debian_name = "r-base-core" if package == "stats" else f"r-cran-{package}"
+    advice = f"needs: apt-get install {debian_name}"
     if not shutil.which("Rscript"):
         raise Unavailable(advice)
     folder = tempfile.TemporaryDirectory()

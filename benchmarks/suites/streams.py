@@ -41,4 +41,4 @@ class Stream:
 
     def track_inertia_after_a_jump(self, rule: str) -> float:
         X = changing_stream(10_000).gappy
-        return -self.model.fit(X).score(X[-2000:])
+        return -self.model.set_params(shuffle=False).fit(X).score(X[-2000:])

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ...commands import generated_csv, public_file, python, scratch
+from ...commands import generated_csv, python, scratch
+from ...datasets import data_file
 from ..cases import OURS, Race
 from ..measure import in_child
 
@@ -95,10 +96,10 @@ CASES = [
         "C2",
         "segment 16-megapixel JPEG k8",
         3,
-        partial(inputs, partial(public_file, "rasters/photo_16mp.jpg"), 8, ".png"),
+        partial(inputs, partial(data_file, "rasters/photo_16mp.jpg"), 8, ".png"),
         {OURS: partial(ours, "segment"), "pillow+sklearn": partial(script, IMAGE_SCRIPT)},
         assess_image,
         check,
     ),
-    table_race("C3", "cluster penguins.csv k3", 1, partial(public_file, "tables/penguins.csv"), 3),
+    table_race("C3", "cluster penguins.csv k3", 1, partial(data_file, "tables/penguins.csv"), 3),
 ]

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from ...images import Scene, aerial_scenes, colour_probabilities, data_file, mean_error
+from ...datasets import data_file
+from ...images import Scene, aerial_scenes, colour_probabilities, mean_error
 from ...public import public
 from ..cases import OURS, Limit, Race
 from .resources import MB, peak_memory

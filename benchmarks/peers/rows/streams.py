@@ -117,7 +117,7 @@ def stream_disagreement(one_cluster_first: bool) -> tuple[float, float]:
     for seed in range(50):
         gappy, whole, truth = steady_stream(20_000, seed=seed)
         order = np.argsort((truth > 0) & one_cluster_first, kind="stable")
-        model = public("AdaptiveKohonen")(K, random_state=seed).fit(gappy[order])
+        model = public("AdaptiveKohonen")(K, random_state=seed).partial_fit(gappy[order])
         batch = public("KMeans")(K, random_state=seed).fit(whole)
         scores.append(agreement(batch.labels_, model.predict(gappy)))
     return 1 - min(scores), 0.05
