@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .checks import check_weights
 from .nearest import allowing_gaps, total_cost
 from .progress import steps
 from .rows import Rows
@@ -24,6 +26,14 @@ class Lesson(NamedTuple):
     draws: np.ndarray | None  # [epoch, step] in [0, 1), to shuffle each epoch of `order` with
     first_step: int
     stage_steps: int
+
+
+def batch_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray | None:
+    """As `check_weights`, but a stream may be cut so that all of a batch's weights are 0."""
+    if sample_weight is None or (given := np.asarray(sample_weight, np.float64)).any():
+        return check_weights(sample_weight, n_rows)
+    check_weights(given + 1, n_rows)
+    return np.zeros(n_rows)
 
 
 def epoch_steps(rows: Rows, weights: np.ndarray | None) -> int:

@@ -83,15 +83,6 @@ def class_centers(
     return centers
 
 
-def supports(scores: np.ndarray, sharpness: float) -> np.ndarray:
-    """Turn squared distances to the classes into probabilities, in place."""
-    scores = _closeness(scores)
-    scores *= sharpness
-    np.exp(scores, out=scores)
-    scores /= np.einsum("rc->r", scores)[:, None]
-    return scores
-
-
 def _closeness(scores: np.ndarray) -> np.ndarray:
     """Replace each score by log(the row's lowest / score)."""
     scores += 1e-320  # keeps a row on a prototype from 0 / 0

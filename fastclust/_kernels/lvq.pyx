@@ -4,18 +4,23 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, exp, fabs
 from libc.stdint cimport int32_t
 
-from .arrays cimport bind
+from .arrays cimport bind, reserve, round_up
 from .codebook cimport (
     Codebook, group_size, in_lane_of, is_in_range, move_unit, nearest_unit, open_codebook,
     present, read_units, reserve_by_unit, score_units, unit_score,
 )
+from .exact cimport DOUBLE_LANES
+from .parallel cimport run_tasks, useful_threads
+from .power cimport Exponent, as_exponent, power
 from .projection cimport (
     Projection, add_gradient, apply_gradient, open_projection, read_matrix, renew_image,
     score_images,
 )
 from .source cimport Source, open_source
-from .steps cimport Schedule, Step, open_schedule, run_steps, stage_of, weigh
-from .vec cimport Mask, Vec, less, load, real, splat, store, where
+from .steps cimport (
+    Feed, Schedule, Step, feed_rows, open_feed, open_schedule, run_steps, stage_of, weigh,
+)
+from .vec cimport VECTOR_BYTES, Mask, Vec, less, load, maximum, real, splat, store, total, where
 
 cnp.import_array()
 
@@ -57,6 +62,9 @@ cdef cppclass Model[T]:
 
     # Measuring.
     Py_ssize_t n_classes
+    Exponent sharpness
+    double* class_scores
+    int32_t* winners
     double* out
 
 
@@ -164,21 +172,13 @@ cdef void learn(
         apply_gradient(&model.space, LONGEST_MATRIX_STEP)
 
 
-cdef void measure_row(
-    Model[real]* model, const real* x, Py_ssize_t number, Py_ssize_t _step
-) noexcept nogil:
-    cdef double* out = model.out + number * model.n_classes
+cdef inline void score_classes(Model[real]* model, Py_ssize_t winner, double* out) noexcept nogil:
     cdef Codebook[real]* book = model.searched
-    cdef bint is_usable = score_row(model, x)
-    cdef Py_ssize_t c, winner, unit = 0
-    cdef double lowest, nearest
-    cdef bint is_plain
+    cdef Py_ssize_t c, unit = 0
+    cdef double nearest, lowest = unit_score(book, winner)
+    cdef bint is_plain = is_in_range(book.scores[winner])
     for c in range(model.n_classes):
-        out[c] = INFINITY if is_usable else NAN
-    if not is_usable:
-        return
-    winner = nearest_unit(book, <real*>NULL)
-    lowest, is_plain = unit_score(book, winner), is_in_range(book.scores[winner])
+        out[c] = INFINITY
     while unit < book.count:  # a class's prototypes lie together
         c, nearest = model.classes[unit], INFINITY
         while unit < book.count and model.classes[unit] == c:
@@ -188,6 +188,47 @@ cdef void measure_row(
     for c in range(model.n_classes):  # rounding and ties must not hide the winner
         out[c] = max(out[c], lowest * (1 + 1e-12) + 1e-300)
     out[model.classes[winner]] = lowest
+
+
+cdef inline void share_out(
+    double* scores, Py_ssize_t count, double lowest, Exponent sharpness, double* out
+) noexcept nogil:
+    """Put scores ** -sharpness in `out`, scaled to sum to 1. Infinity pads `scores` to vectors."""
+    cdef Vec[double] ratio, zero = splat(<double>0), sums = zero
+    cdef Vec[double] top = splat(max(lowest, 1e-320)), least_ratio = splat(1e-300)
+    cdef Py_ssize_t v, c
+    for v in range(round_up(count, DOUBLE_LANES) // DOUBLE_LANES):
+        ratio = top / maximum(load(scores + v * DOUBLE_LANES), top)
+        ratio = where(less(ratio, least_ratio), zero, power(maximum(ratio, least_ratio), sharpness))
+        store(scores + v * DOUBLE_LANES, ratio)
+        sums = sums + ratio
+    cdef double scale = 1 / total(sums)
+    for c in range(count):
+        out[c] = scores[c] * scale
+
+
+cdef void measure_row(
+    Model[real]* model, const real* x, Py_ssize_t number, Py_ssize_t _step
+) noexcept nogil:
+    cdef Py_ssize_t c, count = model.n_classes
+    cdef Py_ssize_t winner = -1
+    cdef double* scores = model.class_scores
+    if score_row(model, x):
+        winner = nearest_unit(model.searched, <real*>NULL)
+    if model.winners:
+        model.winners[number] = <int32_t>winner
+    elif winner < 0:
+        for c in range(count):
+            model.out[number * count + c] = NAN
+    elif model.sharpness.value == 0:
+        score_classes(model, winner, model.out + number * count)
+    else:
+        store(scores + round_up(count, DOUBLE_LANES) - DOUBLE_LANES, splat(<double>INFINITY))
+        score_classes(model, winner, scores)
+        share_out(
+            scores, count, scores[model.classes[winner]], model.sharpness,
+            model.out + number * count,
+        )
 
 
 cdef real* open_model(
@@ -239,20 +280,42 @@ def train(lesson, prototypes, classes, matrix, own_rates, Rule rule, rates):
         run_training(<float*>NULL, lesson, prototypes, classes, matrix, own_rates, rule, rates)
 
 
-cdef int run_measuring(real* _type, rows, prototypes, classes, matrix, out) except -1:
-    cdef Model[real] model
+cdef int run_measuring(
+    real* _type, rows, prototypes, classes, matrix, winners, out, double sharpness, int n_threads
+) except -1:
     cdef list owner = []
-    open_model(&model, rows, prototypes, classes, matrix, owner)
-    model.n_classes = out.shape[1]
-    if not 0 <= classes.min() <= classes.max() < model.n_classes:
+    cdef Py_ssize_t thread, n_tasks = 0, n = open_source(rows).n_rows
+    cdef Py_ssize_t n_classes = 0 if out is None else out.shape[1]
+    cdef Py_ssize_t n_values = prototypes.size + (0 if matrix is None else matrix.size)
+    cdef Model[real]* model
+    if out is not None and not 0 <= classes.min() <= classes.max() < n_classes:
         raise ValueError("A prototype belongs to no class.")
-    bind(&model.out, out, open_source(rows).n_rows * model.n_classes)
-    return run_steps(rows, None, None, <Step>measure_row[real], &model, prototypes.size)
+    n_threads = useful_threads(n_threads, n // 1024 + 1, n * (n_values / 8.0 + 50))
+    cdef Feed* feeds = <Feed*>reserve(owner, n_threads * sizeof(Feed))
+    for thread in range(n_threads):  # a model holds its current row, so each thread needs one
+        model = <Model[real]*>reserve(owner, sizeof(model[0]))
+        open_model(model, rows, prototypes, classes, matrix, owner)
+        model.n_classes, model.sharpness = n_classes, as_exponent(sharpness)
+        model.class_scores = <double*>reserve(owner, n_classes * sizeof(double) + VECTOR_BYTES)
+        bind(&model.winners, winners, n)
+        bind(&model.out, out, n * n_classes)
+        n_tasks = open_feed(
+            feeds + thread, rows, None, <Step>measure_row[real], model, n_values, owner
+        )
+    return run_tasks(feed_rows, feeds, n_tasks, n_threads)
 
 
-def measure(rows, prototypes, classes, matrix, out):
-    """Put the score of each class's nearest prototype in out[row, class]; NaN for a blank row."""
+def measure(rows, prototypes, classes, matrix, winners, out, double sharpness, int n_threads):
+    """Put each row's nearest prototype in `winners`, or if that is None fill out[row, class].
+
+    That gets the class's lowest score or, with a positive `sharpness`, its probability. A blank
+    row gets -1 or NaN.
+    """
     if open_source(rows).is_double:
-        run_measuring(<double*>NULL, rows, prototypes, classes, matrix, out)
+        run_measuring(
+            <double*>NULL, rows, prototypes, classes, matrix, winners, out, sharpness, n_threads
+        )
     else:
-        run_measuring(<float*>NULL, rows, prototypes, classes, matrix, out)
+        run_measuring(
+            <float*>NULL, rows, prototypes, classes, matrix, winners, out, sharpness, n_threads
+        )

@@ -51,8 +51,8 @@ cdef inline double weigh(const Schedule* schedule, double rate, Py_ssize_t numbe
     return min(1.0, rate * schedule.weights[number]) if schedule.weights else rate
 
 
-cdef inline void feed_rows(void* job, Py_ssize_t task, int _thread) noexcept nogil:
-    cdef Feed* feed = <Feed*>job
+cdef inline void feed_rows(void* feeds, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Feed* feed = <Feed*>feeds + thread
     cdef Py_ssize_t i, start = task * feed.capacity
     cdef Py_ssize_t count = min(feed.capacity, feed.n_steps - start)
     cdef Py_ssize_t last = feed.source.n_features * (8 if feed.source.is_double else 4) - 1
@@ -81,6 +81,18 @@ cdef inline int shuffle(Py_ssize_t* order, Py_ssize_t count, draws) except -1:
     return 0
 
 
+cdef inline Py_ssize_t open_feed(
+    Feed* feed, rows, order, Step learn, void* job, Py_ssize_t model_values, list owner
+) except -1:
+    """Return the number of tasks for `feed_rows`, which takes one feed for each thread."""
+    feed.source, feed.learn, feed.job = open_source(rows), learn, job
+    feed.n_steps = feed.source.n_rows if order is None else len(order)
+    feed.capacity = max(1, min(<Py_ssize_t>FETCHED_ROWS, TASK_VALUES // model_values))
+    feed.buffer = reserve(owner, feed.capacity * (feed.source.n_features * 8 + ROW_PADDING))
+    bind(&feed.order, order, feed.n_steps)
+    return (feed.n_steps + feed.capacity - 1) // feed.capacity
+
+
 cdef inline int run_steps(
     rows, order, draws, Step learn, void* job, Py_ssize_t model_values
 ) except -1:
@@ -90,11 +102,7 @@ cdef inline int run_steps(
     """
     cdef Feed feed
     cdef list owner = []
-    feed.source, feed.learn, feed.job = open_source(rows), learn, job
-    feed.n_steps = feed.source.n_rows if order is None else len(order)
-    feed.capacity = max(1, min(<Py_ssize_t>FETCHED_ROWS, TASK_VALUES // model_values))
-    feed.buffer = reserve(owner, feed.capacity * (feed.source.n_features * 8 + ROW_PADDING))
-    bind(&feed.order, order, feed.n_steps)
+    cdef Py_ssize_t n_tasks = open_feed(&feed, rows, order, learn, job, model_values, owner)
     if draws is not None:
         shuffle(feed.order, feed.n_steps, draws)
-    return run_tasks(feed_rows, &feed, (feed.n_steps + feed.capacity - 1) // feed.capacity, 1)
+    return run_tasks(feed_rows, &feed, n_tasks, 1)

@@ -50,12 +50,18 @@ class OnlineLearner(RowEstimator):
         return 1
 
     def _fit_online(self, rows: Rows, targets: Any, weights: np.ndarray | None) -> None:
-        n_epochs = check_integer("n_epochs", self.n_epochs)
-        shuffle = check_choice("shuffle", self.shuffle, (True, False))
+        check_integer("n_epochs", self.n_epochs)
+        check_choice("shuffle", self.shuffle, (True, False))
         n_threads, rng = resolve_threads(self.n_threads), as_generator(self.random_state)
         mean = inspect_values(rows, weights, n_threads)
         check_squares(rows, n_threads)
         self._start(rows, targets, weights, mean, rng)
+        self._run_epochs(rows, targets, weights, rng)
+
+    def _run_epochs(
+        self, rows: Rows, targets: Any, weights: np.ndarray | None, rng: np.random.Generator
+    ) -> None:
+        n_epochs, shuffle = int(self.n_epochs), self.shuffle
         self._finish_schedule(n_epochs * epoch_steps(rows, weights))
         for lesson in epochs(rows, targets, weights, n_epochs, shuffle, rng, self.verbose):
             self._learn(lesson)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .. import _kernels
 from .._core.checks import check_choice, check_integer, check_number, check_weights
 from .._core.kmeans import check_n_clusters
-from .._core.lessons import Lesson
+from .._core.lessons import Lesson, batch_weights
 from .._core.nearest import find_labels, total_cost
 from .._core.rows import Rows
 from .._core.seeding import kmeans_plusplus, random_rows
@@ -115,7 +115,7 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
     ) -> Self:
         """Learn from the rows in their order. Weights scale the rates."""
         rows = self._read_rows(X, reset=self._is_new())
-        weights = check_weights(sample_weight, rows.n_rows)
+        weights = batch_weights(sample_weight, rows.n_rows)
         self._follow_stream(rows, None, weights)
         return self._label(rows, weights)
 

@@ -12,14 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _kernels
 from .._core.checks import check_choice, check_integer, check_number, check_weights
-from .._core.lessons import Lesson, check_values
+from .._core.lessons import Lesson, batch_weights, check_values
 from .._core.lvq import (
     RULES,
     USUAL_SHARPNESS,
     best_sharpness,
     class_centers,
     count_prototypes,
-    supports,
 )
 from .._core.nearest import find_labels
 from .._core.rows import Rows, as_centers
@@ -35,6 +34,8 @@ if TYPE_CHECKING:
 
 _FIRST_RATES = {"lvq1": 0.03, "olvq1": 0.3, "lvq2.1": 0.03, "lvq3": 0.03, "glvq": 0.3, "gmlvq": 0.3}
 _CALIBRATION_ROWS = 400
+_JUDGING_ROWS = 4096
+_RATE_TRIES = 6
 _MATRIX_STEPS = 4000
 _PUSH_RADII = 4  # how far a prototype can be pushed, in root mean square radii of the rows
 
@@ -56,7 +57,8 @@ class LVQ(ClassifierMixin, OnlineLearner):
         range, or the prototypes themselves, class by class in the order of `classes_`.
     learning_rate : "auto", float or (float, float), default="auto"
         The first rate, which ends at a hundredth, or the first and last. "auto" starts at 0.03
-        for LVQ1, LVQ2.1 and LVQ3, and at 0.3 for the others.
+        for LVQ1, LVQ2.1 and LVQ3, and at 0.3 for the others. LVQ2.1 and LVQ3 can drift away, so
+        `fit` tries them again at a quarter of that while they end worse than they started.
     schedule : {"linear", "exponential", "inverse", "constant"}, default="linear"
         OLVQ1 has its own.
     window : float, default=0.3
@@ -113,6 +115,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
     class_weights_: np.ndarray
     prototypes_: np.ndarray
     _matrix: np.ndarray | None  # [the matrix or its pending gradient, feature, component]
+    _rate_share = 1.0  # of the rule's usual rate
 
     def __init__(
         self,
@@ -155,13 +158,14 @@ class LVQ(ClassifierMixin, OnlineLearner):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on the rows of X and their labels, weighted by `sample_weight`. NaN is missing."""
+        self.__dict__.pop("class_weights_", None)  # a failure must not mix two fits
         rows = self._read_rows(X, reset=True)
         self.classes_, targets = encode_classes(y, rows.n_rows)
         weights = check_weights(sample_weight, rows.n_rows)
         self._fit_online(rows, targets, weights)
         self.class_weights_ = self._weigh_classes(targets, weights)
         ids = even_sample(rows, weights, _CALIBRATION_ROWS)
-        scores = self._class_scores(rows.subset(ids), self.prototypes_)
+        scores = self._by_class(rows.subset(ids), self.prototypes_)
         self.sharpness_ = best_sharpness(scores, targets[ids])
         return self
 
@@ -187,7 +191,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
             elif not np.array_equal(classes, self.classes_):
                 raise ValueError(f"classes={classes} is not the same as before, {self.classes_}.")
         targets = self._numbers_of(*encode_classes(y, rows.n_rows))
-        weights = check_weights(sample_weight, rows.n_rows)
+        weights = batch_weights(sample_weight, rows.n_rows)
         self._follow_stream(rows, targets, weights)
         earlier = 0 if is_new else self.class_weights_
         self.class_weights_ = earlier + self._weigh_classes(targets, weights)
@@ -196,25 +200,41 @@ class LVQ(ClassifierMixin, OnlineLearner):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the class of each row's nearest prototype; the commonest for a row of NaN."""
         rows, prototypes = self._rows_and_prototypes(X)
-        commonest = self.class_weights_.argmax()
-        if self._matrix is None:
-            winners = find_labels(rows, prototypes, resolve_threads(self.n_threads))
-            return self.classes_[np.append(self._owners, commonest)[winners]]
-        scores = self._class_scores(rows, prototypes)
-        return self.classes_[np.where(np.isnan(scores[:, 0]), commonest, scores.argmin(axis=1))]
+        owners: np.ndarray = np.append(self._owners, self.class_weights_.argmax())
+        return self.classes_[owners][self._winners(rows, prototypes)]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return probabilities in proportion to each class's squared distance ** -sharpness_."""
-        result = supports(self._class_scores(*self._rows_and_prototypes(X)), self.sharpness_)
-        result[np.isnan(result[:, 0])] = self.class_weights_ / self.class_weights_.sum()
+        rows, prototypes = self._rows_and_prototypes(X)
+        sharpness = check_number("sharpness_", self.sharpness_, 1e-100)
+        result = self._by_class(rows, prototypes, sharpness)
+        if rows.has_gaps:
+            result[np.isnan(result[:, 0])] = self.class_weights_ / self.class_weights_.sum()
         return result
 
-    def _class_scores(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
-        check_values(rows, resolve_threads(self.n_threads))
-        scores = np.empty((rows.n_rows, len(self.classes_)))
+    def _winners(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
+        if self._matrix is None:
+            return find_labels(rows, prototypes, resolve_threads(self.n_threads))
+        winners = np.empty(rows.n_rows, np.int32)
+        self._measure(rows, prototypes, winners, None, 0)
+        return winners
+
+    def _by_class(self, rows: Rows, prototypes: np.ndarray, sharpness: float = 0) -> np.ndarray:
+        """Return each class's lowest squared distance or, given a sharpness, its probability."""
+        out = np.empty((rows.n_rows, len(self.classes_)))
+        self._measure(rows, prototypes, None, out, sharpness)
+        return out
+
+    def _measure(
+        self, rows: Rows, prototypes: np.ndarray, winners: Any, out: Any, sharpness: float
+    ) -> None:
+        n_threads = resolve_threads(self.n_threads)
+        check_values(rows, n_threads)
         matrix = None if self._matrix is None else in_type_of(rows, self._matrix)
-        _kernels.lvq.measure(rows, in_type_of(rows, prototypes), self._owners, matrix, scores)
-        return scores
+        prototypes = in_type_of(rows, prototypes)
+        _kernels.lvq.measure(
+            rows, prototypes, self._owners, matrix, winners, out, sharpness, n_threads
+        )
 
     @property
     def prototype_labels_(self) -> np.ndarray:
@@ -269,7 +289,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
         }
 
     def _rates(self) -> tuple[float, float]:
-        first = _FIRST_RATES[self.rule]
+        first = _FIRST_RATES[self.rule] * self._rate_share
         return check_span("learning_rate", self.learning_rate, (first, first / 100), 1)
 
     def _start(
@@ -279,6 +299,7 @@ class LVQ(ClassifierMixin, OnlineLearner):
         n_threads = resolve_threads(self.n_threads)
         self._spread = float(rows.n_features * mean_variance(rows, weights, mean, n_threads))
         self._rule()
+        self._rate_share = 1.0
         decay(self.schedule, self._rates(), 1)
         stream_steps(self.n_steps, 1)
         sizes = self._weigh_classes(targets, weights)
@@ -297,6 +318,26 @@ class LVQ(ClassifierMixin, OnlineLearner):
         self.prototypes_, self.sharpness_ = prototypes, USUAL_SHARPNESS
         self._owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         self._own_rates = np.full(len(prototypes), self._rates()[0])
+
+    def _run_epochs(
+        self, rows: Rows, targets: Any, weights: np.ndarray | None, rng: np.random.Generator
+    ) -> None:
+        """The window rules lower no cost, and with few prototypes can push them all astray."""
+        if self.rule not in ("lvq2.1", "lvq3") or not isinstance(self.learning_rate, str):
+            super()._run_epochs(rows, targets, weights, rng)
+            return
+        ids, start = even_sample(rows, weights, _JUDGING_ROWS), self.prototypes_
+        sample = rows.subset(ids)
+
+        def count_right(prototypes: np.ndarray) -> int:
+            classes = np.append(self._owners, -1)[self._winners(sample, prototypes)]
+            return int((classes == targets[ids]).sum())
+
+        for _ in range(_RATE_TRIES):
+            super()._run_epochs(rows, targets, weights, rng)
+            if count_right(self.prototypes_) >= count_right(start):
+                break
+            self.prototypes_, self._rate_share = start, self._rate_share / 4
 
     def _first_matrix(self, rows: Rows, weights: np.ndarray | None, mean: np.ndarray) -> np.ndarray:
         d = rows.n_features

@@ -15,7 +15,7 @@ from .._core.checks import as_generator, check_choice, check_integer, check_weig
 from .._core.distinct import condense
 from .._core.grid import ADJACENT, Grid
 from .._core.kmeans import fit_kmeans
-from .._core.lessons import Lesson, check_squares
+from .._core.lessons import Lesson, batch_weights, check_squares
 from .._core.nearest import find_labels, nearest
 from .._core.neighbourhoods import neighbourhood_number
 from .._core.rows import Rows, as_rows
@@ -163,7 +163,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         """Learn from the rows in their order, carrying the schedule on. Weights scale the rate."""
         is_new = self._is_new()
         rows = self._read_rows(X, reset=is_new)
-        weights = check_weights(sample_weight, rows.n_rows)
+        weights = batch_weights(sample_weight, rows.n_rows)
         self._follow_stream(rows, None, weights)
         self.hits_ = self._label(rows, weights) + (0 if is_new else self.hits_)
         return self

@@ -73,7 +73,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("cuts", [[1, 2, 3, 70], [700], [1024], [1100, 1101]], ids=str)
 def test_a_stream_does_not_depend_on_its_cuts(rng, model, cuts):
     X, weights = with_gaps(rng, blobs(rng, 1400, 4, 5, dtype=np.float32), 0.1), rng.random(1400)
-    X[:5, 2] = np.nan
+    X[:5, 2], weights[[0, 2, 1100]] = np.nan, 0
     whole = feed(clone(model), X, slice(None), weights)
     for part in np.split(np.arange(len(X)), cuts):
         model = pickle.loads(pickle.dumps(feed(model, X, part, weights)))

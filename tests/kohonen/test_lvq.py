@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import kohonen as reference
 from samples import blobs, with_gaps
 from sklearn.datasets import load_iris, load_wine
+from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler, scale
 
 from fastclust import LVQ
@@ -199,3 +200,31 @@ def test_accuracy_on_public_tables(data_dir, name, least):
         X, y, n = table["X"].astype(np.float32), table["y"], table["n_train"]
     X = StandardScaler().fit(X[:n]).transform(X)
     assert LVQ(10, random_state=0).fit(X[:n], y[:n]).score(X[n:], y[n:]) >= least
+
+
+@pytest.mark.parametrize("rule", ["lvq2.1", "lvq3"])
+def test_the_window_rules_do_not_drift_away_by_default(rule):
+    X, y = load_iris(return_X_y=True)
+    assert LVQ(rule=rule, learning_rate=0.03, random_state=0).fit(X, y).score(X, y) < 0.7
+    assert LVQ(rule=rule, random_state=0).fit(X, y).score(X, y) > 0.92
+
+
+@pytest.mark.parametrize("rule", ["glvq", "gmlvq"])
+def test_threads_do_not_change_the_answers(isa, rng, rule):
+    X, y = with_gaps(rng, blobs(rng, 9000, 6, 11), 0.05), rng.integers(11, size=9000)
+    X[8000] = np.nan
+    lvq = LVQ(2, rule=rule, n_epochs=1, n_threads=1).fit(X[:500], y[:500])
+    labels, proba = lvq.predict(X), lvq.predict_proba(X)
+    assert_array_equal(proba.argmax(axis=1), labels)
+    assert_allclose(proba.sum(axis=1), 1)
+    for n_threads in 2, 7:
+        assert_array_equal(lvq.set_params(n_threads=n_threads).predict(X), labels)
+        assert_array_equal(lvq.predict_proba(X), proba)
+
+
+def test_a_failed_fit_does_not_give_old_prototypes_new_classes():
+    lvq = LVQ().fit(np.eye(2), ["a", "b"])
+    with pytest.raises(ValueError, match="infinity"):
+        lvq.fit([[np.inf, 0], [0, 1]], ["c", "d"])
+    with pytest.raises(NotFittedError):
+        lvq.predict(np.eye(2))
