@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 RULES = ("winner", "neighbours", "cosine")
 FILLING_METHODS = {"auto": "auto", "published": "adaptive"}  # by algorithm
+_STRETCHES = 8
+_CHUNK_VALUES = 1 << 20
 
 
 class Layer(NamedTuple):
@@ -88,11 +90,41 @@ def learn_rows(
     layer: Layer,
     rows: Rows,
     weights: np.ndarray | None,
-    centers: np.ndarray,
     out: tuple[np.ndarray, np.ndarray] | tuple[None, None],
     verbose: int,
-) -> None:
-    """Fill, label and learn from each row in turn. `out` takes the filled rows and the labels."""
+) -> np.ndarray:
+    """Learn from each row in turn, and return the units. `out` takes filled rows and labels."""
+    centers = np.empty((layer.n_units, rows.n_features))
     count = partial(steps, description="stream", verbose=verbose) if verbose else range
     if not _kernels.stream.learn(filler, layer, rows, weights, *out, centers, count):
         rows.refuse()
+    return centers
+
+
+def learn_in_order(
+    filler: Filler, layer: Layer, rows: Rows, weights: np.ndarray | None, order: np.ndarray,
+    verbose: int,
+) -> np.ndarray:  # fmt: skip
+    """As `learn_rows`, for the rows numbered in `order`. It copies some megabytes at a time."""
+    size = max(1, _CHUNK_VALUES // rows.n_features)
+    for chunk in steps(-(-len(order) // size), "shuffled stream", verbose):
+        ids = order[chunk * size : (chunk + 1) * size]
+        part = rows.subset(ids)
+        if np.isinf(part.data).any():  # type: ignore[arg-type]
+            rows.refuse()  # by the row's number in X
+        shares = None if weights is None else weights[ids]
+        centers = learn_rows(filler, layer, part, shares, (None, None), 0)
+    return centers
+
+
+def are_bunched(labels: np.ndarray, n_clusters: int) -> bool:
+    """Say whether the clusters' shares change along the table far more than chance allows."""
+    parts = np.array_split(labels, _STRETCHES)
+    counts = np.array([np.bincount(part + 1, minlength=n_clusters + 1)[1:] for part in parts])
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    if not counts.size:
+        return False
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum())
+    chi_square = ((counts - expected) ** 2 / expected).sum()
+    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    return bool(chi_square > freedom + 8 * np.sqrt(2 * freedom))

@@ -1,5 +1,6 @@
 """Rows one at a time as padded float64, for methods that work through them in order."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memset
 
 from .arrays cimport bind, reserve, round_up
@@ -89,12 +90,14 @@ cdef inline bint read_row(Feed* feed, Py_ssize_t row) noexcept nogil:
     return is_usable
 
 
-cdef inline bint is_readable(Feed* feed) noexcept nogil:
+cdef inline bint is_readable(Feed* feed) except -1:
     """Check every row first, so that a bad one leaves a model as it was."""
     cdef Py_ssize_t row
     for row in range(feed.source.n_rows):
         if not copy_row(feed, row):
             return False
+        if row & 4095 == 4095:
+            PyErr_CheckSignals()
     return True
 
 

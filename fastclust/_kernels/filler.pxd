@@ -16,6 +16,7 @@ from .gaussian cimport (
     Gaussian, Solver, Sums, absorb, add_row, fill_gaps, find_precision, finish_sums, gaussian_size,
     open_solver, place_gaussian, place_sums, sums_size,
 )
+from .watch cimport has_stopped
 
 cdef enum Method:  # as in _core/filling.py
     GAUSSIAN
@@ -108,9 +109,9 @@ cdef inline void fill_row(Filler* filler, Solver* solver, Feed* feed) noexcept n
     if filler.method == ADAPTIVE:
         predict_gaps(&filler.associators, feed, solver.pull)
         return
-    if not filler.gaussian.is_inverted[0]:  # a stream without gaps never pays for this
-        find_precision(&filler.gaussian, solver)
-    fill_gaps(&filler.gaussian, solver, feed)
+    # A stream without gaps never pays for the inversion.
+    if filler.gaussian.is_inverted[0] or find_precision(&filler.gaussian, solver):
+        fill_gaps(&filler.gaussian, solver, feed)
 
 
 cdef inline void refill(
@@ -140,18 +141,21 @@ cdef inline void add_amplified(Filler* filler, Solver* solver, Feed* feed) noexc
     for j in range(filler.d):
         x[j] += (filled[j] - x[j]) * gain(filler, j)
     refill(filler, solver, feed, gaps, n_gaps)
-    add_row(&filler.pending, &filler.gaussian, solver, feed)
+    if not has_stopped(&solver.watch):
+        add_row(&filler.pending, &filler.gaussian, solver, feed)
     memcpy(x, filled, filler.d * sizeof(double))
 
 
 cdef inline void fill_and_learn(Filler* filler, Solver* solver, Feed* feed) noexcept nogil:
-    """Fill `feed.x` from the rows before it, then learn from it."""
+    """Fill `feed.x` from the rows before it, then learn from it, unless Ctrl-C comes first."""
     if not teaches(filler, feed):
         fill_row(filler, solver, feed)
         return
     if filler.n_known[0] < filler.d:
         meet_columns(filler, feed)
     fill_row(filler, solver, feed)
+    if has_stopped(&solver.watch):
+        return
     filler.n_rows[0] += 1
     if filler.method == ADAPTIVE:
         correct_associators(&filler.associators, feed, 1 - 1 / memory_length(filler))
@@ -160,6 +164,8 @@ cdef inline void fill_and_learn(Filler* filler, Solver* solver, Feed* feed) noex
         add_amplified(filler, solver, feed)
     else:
         add_row(&filler.pending, &filler.gaussian, solver, feed)
+    if has_stopped(&solver.watch):
+        return
     # An inversion costs as much as d rows, so the model takes rows in by groups.
     if filler.pending.count[0] >= min(max(32.0, 2.0 * filler.d), filler.gaussian.weight[0] / 8):
         absorb_pending(filler)

@@ -12,9 +12,11 @@ from .dense cimport add_multiple, add_products, dot, eliminate, invert
 from .exact cimport DOUBLE_LANES
 from .feed cimport PAD, Feed, reserve_zeros
 from .vec cimport Vec, is_number, load, maximum, minimum, splat, store, where
+from .watch cimport Flag, Watch, open_watch, should_stop
 
 cdef enum:
     BLOCK_ROWS = 32
+    WATCHED_SIZE = 128  # smaller matrices are inverted within a millisecond
 
 cdef struct Sums:  # mergeable sums of deviations from the model's mean, in one run of memory
     double* count
@@ -45,6 +47,7 @@ cdef struct Solver:  # scratch for one thread
     double* one
     double* saved  # a row and its gaps, while another stands in for it
     double* doubt  # the gaps' conditional covariance, standardised
+    Watch watch
 
 
 cdef inline double* carve(double** memory, Py_ssize_t count) noexcept nogil:
@@ -84,6 +87,7 @@ cdef inline int open_solver(Solver* solver, Py_ssize_t width, list owner) except
     solver.pull, solver.lead = solver.z + width, solver.z + 2 * width
     solver.one = solver.z + 4 * width
     solver.one[0] = 1
+    open_watch(&solver.watch, <Flag*>reserve(owner, sizeof(Flag)), True)
     solver.doubt = <double*>reserve(owner, width * width * sizeof(double))
     return 0
 
@@ -98,7 +102,7 @@ cdef inline double ridge(Gaussian* model, Py_ssize_t j) noexcept nogil:
 
 
 cdef inline void start_precision(Gaussian* model, Solver* solver) noexcept nogil:
-    """Set `precision` to the correlations, for `step_precision` to invert."""
+    """Set `precision` to the correlations, for `find_precision` to invert."""
     cdef Py_ssize_t i, j, d = model.d, width = model.width
     cdef double variance, value
     cdef double* precision = model.precision
@@ -116,20 +120,28 @@ cdef inline void start_precision(Gaussian* model, Solver* solver) noexcept nogil
         precision[i * width + i] = 1
 
 
-cdef inline void step_precision(Gaussian* model, Solver* solver, Py_ssize_t p) noexcept nogil:
-    cdef Py_ssize_t j, d = model.d, width = model.width
-    eliminate(model.precision, d, width, p, 1e-10, solver.one, solver.lead)
-    if p == d - 1:
-        for j in range(d):
-            model.explained[j] = min(max(1 - 1 / model.precision[j * width + j], 0.0), 1.0)
-        model.is_inverted[0] = True
-
-
-cdef inline void find_precision(Gaussian* model, Solver* solver) noexcept nogil:
+cdef inline bint invert_watched(
+    double* matrix, Py_ssize_t size, Py_ssize_t width, double least_pivot, Solver* solver
+) noexcept nogil:
+    """Return False if Ctrl-C cut the inversion short."""
     cdef Py_ssize_t p
+    for p in range(size):
+        if size >= WATCHED_SIZE and should_stop(&solver.watch):
+            return False
+        eliminate(matrix, size, width, p, least_pivot, solver.one, solver.lead)
+    return True
+
+
+cdef inline bint find_precision(Gaussian* model, Solver* solver) noexcept nogil:
+    """Return False if Ctrl-C cut it short. The model is then as good as before."""
+    cdef Py_ssize_t j, width = model.width
     start_precision(model, solver)
-    for p in range(model.d):
-        step_precision(model, solver, p)
+    if not invert_watched(model.precision, model.d, width, 1e-10, solver):
+        return False
+    for j in range(model.d):
+        model.explained[j] = min(max(1 - 1 / model.precision[j * width + j], 0.0), 1.0)
+    model.is_inverted[0] = True
+    return True
 
 
 cdef inline void fill_gaps(Gaussian* model, Solver* solver, Feed* feed) noexcept nogil:
@@ -154,7 +166,7 @@ cdef inline void fill_gaps(Gaussian* model, Solver* solver, Feed* feed) noexcept
     if stride == DOUBLE_LANES:  # a literal width unrolls the common case
         invert(solver.doubt, n_gaps, DOUBLE_LANES, 0.1, solver.one, solver.lead)
     else:
-        invert(solver.doubt, n_gaps, stride, 0.1, solver.one, solver.lead)
+        invert_watched(solver.doubt, n_gaps, stride, 0.1, solver)
     for a in range(n_gaps):
         value, j = 0, gaps[a]
         for b in range(n_gaps):

@@ -14,11 +14,12 @@ from .filler cimport (
     open_filler, teaches,
 )
 from .gaussian cimport (
-    Solver, Sums, absorb, add_row, finish_sums, merge_sums, open_solver, place_sums,
-    start_precision, step_precision, sums_size,
+    Solver, Sums, absorb, add_row, find_precision, finish_sums, merge_sums, open_solver, place_sums,
+    sums_size,
 )
-from .parallel cimport run_tasks, useful_threads
+from .parallel cimport Task, run_tasks, useful_threads
 from .source cimport Source, open_source
+from .watch cimport has_stopped, open_watch, raise_if_stopped
 
 cnp.import_array()
 
@@ -62,17 +63,21 @@ cdef int open_job(Job* job, model, rows, out, int n_threads, list owner) except 
         open_feed(&job.workers[thread].feed, source, owner)
         if thread:
             open_solver(&job.workers[thread].solver, job.filler.width, owner)
+            open_watch(
+                &job.workers[thread].solver.watch, job.workers.solver.watch.has_raised, False
+            )
     return 0
 
 
 cdef int invert_interruptibly(Filler* filler, Solver* solver) except -1:
-    """As find_precision, which takes seconds for thousands of columns."""
-    cdef Py_ssize_t p
-    start_precision(&filler.gaussian, solver)
-    for p in range(filler.d):
-        step_precision(&filler.gaussian, solver, p)
-        PyErr_CheckSignals()
-    return 0
+    with nogil:
+        find_precision(&filler.gaussian, solver)
+    return raise_if_stopped(&solver.watch)
+
+
+cdef int run_spans(Task run, Job* job, Py_ssize_t n_spans, int n_threads) except -1:
+    run_tasks(run, job, n_spans, n_threads)
+    return raise_if_stopped(&job.workers.solver.watch)
 
 
 def state_size(Method method, Py_ssize_t n_features):
@@ -83,6 +88,8 @@ cdef void learn_span(void* context, Py_ssize_t span, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Py_ssize_t row
     for row in range(span * job.span, min((span + 1) * job.span, job.n_rows)):
+        if has_stopped(&job.workers.solver.watch):
+            return
         read_row(&job.workers.feed, row)
         fill_and_learn(&job.filler, &job.workers.solver, &job.workers.feed)
         if job.out:
@@ -96,7 +103,7 @@ def learn(model, rows, out):
     open_job(&job, model, rows, out, 1, owner)
     if not is_readable(&job.workers.feed):
         return False
-    run_tasks(learn_span, &job, job.n_spans, 1)
+    run_spans(learn_span, &job, job.n_spans, 1)
     return True
 
 
@@ -105,6 +112,8 @@ cdef void fill_span(void* context, Py_ssize_t span, int thread) noexcept nogil:
     cdef Worker* worker = job.workers + thread
     cdef Py_ssize_t row
     for row in range(span * job.span, min((span + 1) * job.span, job.n_rows)):
+        if has_stopped(&worker.solver.watch):
+            return
         worker.has_failed |= not read_row(&worker.feed, row)
         fill_row(&job.filler, &worker.solver, &worker.feed)
         write_row(&worker.feed, job.out, row)
@@ -131,7 +140,7 @@ def fill(model, rows, out, int n_threads):
     cdef Py_ssize_t thread
     model = open_settled(&job.filler, model, &solver, owner)
     open_job(&job, model, rows, out, n_threads, owner)
-    run_tasks(fill_span, &job, job.n_spans, job.n_threads)
+    run_spans(fill_span, &job, job.n_spans, job.n_threads)
     for thread in range(job.n_threads):
         if job.workers[thread].has_failed:
             return False
@@ -206,7 +215,7 @@ def improve(model, rows, int n_threads):
     for part in range(n_parts):
         place_sums(job.parts + part, reserve_zeros(owner, size), width)
     while job.first_span < job.n_spans:
-        run_tasks(sum_span, &job, n_parts, job.n_threads)
+        run_spans(sum_span, &job, n_parts, job.n_threads)
         PyErr_CheckSignals()
         job.first_span += n_parts
     with nogil:

@@ -15,6 +15,7 @@ from .exact cimport DOUBLE_LANES, inverse_length
 from .feed cimport copy_values
 from .layer cimport UNIT_MEMORY, Layer, Tally, score_from
 from .split cimport Group, Members, Split, average, distance_from, propose_split, settle_split
+from .watch cimport Watch, should_stop
 
 cdef enum:
     MIN_FRESH = 8  # rows between early reviews
@@ -38,10 +39,12 @@ cdef struct Review:
     double* marks
     double* sums
     double* mean
+    Watch* watch
 
 
-cdef inline int open_review(Review* review, Layer* layer, list owner) except -1:
+cdef inline int open_review(Review* review, Layer* layer, Watch* watch, list owner) except -1:
     cdef Py_ssize_t j, k = layer.k, width = layer.width
+    review.watch = watch
     review.units = <Unit*>reserve(owner, k * sizeof(Unit))
     review.ids = <Py_ssize_t*>reserve(owner, layer.capacity * sizeof(Py_ssize_t))
     review.sums = <double*>reserve(owner, ((3 + 2 * k) * width + layer.capacity) * sizeof(double))
@@ -305,7 +308,7 @@ cdef inline void review_window(Layer* layer, Review* review, Py_ssize_t n) noexc
         sort_members(layer, review, n)  # nothing was surprising, so the labels on arrival serve
     else:
         cost = regroup(layer, review, n)
-    while n_rounds < MAX_ROUNDS and improve(layer, review, n):
+    while n_rounds < MAX_ROUNDS and not should_stop(review.watch) and improve(layer, review, n):
         cost = regroup(layer, review, n)
         n_rounds += 1
     if n_rounds or not layer.tally.is_seeded:

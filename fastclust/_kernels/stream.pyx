@@ -20,6 +20,7 @@ from .review cimport (
     Review, anchor_of, hold_row, open_review, put_unit, review_if_due, set_anchors,
 )
 from .source cimport Source, open_source
+from .watch cimport has_stopped, raise_if_stopped
 
 cnp.import_array()
 
@@ -106,7 +107,7 @@ cdef inline Py_ssize_t take_row(Stream* stream, double weight) noexcept nogil:
         if stream.filler.n_known[0] < layer.d and not (layer.book.is_unit or layer.tally.has_init):
             meet_columns(stream)
         fill_and_learn(&stream.filler, &stream.solver, feed)
-    if feed.n_gaps == layer.d:
+    if feed.n_gaps == layer.d or has_stopped(&stream.solver.watch):
         return -1
     if not present(&layer.book, x, True):  # a zero row is as far from every unit, and teaches none
         return 0
@@ -131,6 +132,8 @@ cdef void take_rows(Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept 
     for row in range(start, stop):
         read_row(&stream.feed, row)
         label = take_row(stream, stream.weights[row] if stream.weights else 1)
+        if has_stopped(&stream.solver.watch):
+            return
         if stream.filled:
             write_row(&stream.feed, stream.filled, row)
             stream.labels[row] = <int32_t>label
@@ -151,7 +154,7 @@ def learn(filler, layer, rows, weights, filled, labels, centers, steps):
     open_feed(&stream.feed, source, owner)
     open_filler(&stream.filler, filler, &stream.solver, owner)
     open_layer(&stream.layer, layer, d, source.is_unit, owner)
-    open_review(&stream.review, &stream.layer, owner)
+    open_review(&stream.review, &stream.layer, &stream.solver.watch, owner)
     stream.unfilled, stream.filled = reserve_zeros(owner, d), bind_rows(filled, source)
     bind(&stream.weights, weights, n)
     bind(&stream.labels, labels, n)
@@ -163,6 +166,7 @@ def learn(filler, layer, rows, weights, filled, labels, centers, steps):
         for task in steps((n - 1) // span + 1):
             with nogil:
                 take_rows(&stream, task * span, min((task + 1) * span, n))
+            raise_if_stopped(&stream.solver.watch)
             PyErr_CheckSignals()
     finally:
         read_units(&stream.layer.book, stream.layer.units)

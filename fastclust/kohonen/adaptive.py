@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.checks import check_weights
+from .._core.checks import as_generator, check_choice, check_weights
 from .._core.filling import (
     Filler,
     fill_rows,
@@ -18,14 +18,25 @@ from .._core.filling import (
     writable,
 )
 from .._core.kmeans import check_n_clusters
+from .._core.lessons import batch_weights
 from .._core.nearest import find_labels, total_cost
 from .._core.rows import Rows
-from .._core.stream import FILLING_METHODS, Layer, learn_rows, open_layer, start_layer
+from .._core.stream import (
+    FILLING_METHODS,
+    Layer,
+    are_bunched,
+    learn_in_order,
+    learn_rows,
+    open_layer,
+    start_layer,
+)
 from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
 
 if TYPE_CHECKING:
     from .._core.checks import RandomState
+
+_CLEARLY_LOWER = 0.97  # inertia; the order of mixed rows moves it less
 
 
 class AdaptiveKohonen(CenterClusterer):
@@ -57,8 +68,12 @@ class AdaptiveKohonen(CenterClusterer):
         distance from rows to their winners.
     init : array-like of shape (n_clusters, n_features), optional
         By default the units start on the first distinct rows.
+    shuffle : bool or "auto", default="auto"
+        Whether `fit` takes the rows in a random order. "auto" takes them as they come, and so gives
+        the model of `partial_fit`, unless X proves to be sorted and a random order gives a clearly
+        lower inertia. It never shuffles under "published", or with `forgetting` under 1.
     random_state : int, Generator, RandomState or None, default=0
-        Draws the rows from which splits are tried.
+        Draws that order, and the rows from which splits are tried.
     n_threads : int, optional
         For what follows learning, which is sequential. The result does not depend on it.
     verbose : int, default=0
@@ -73,6 +88,8 @@ class AdaptiveKohonen(CenterClusterer):
         Of the last X, likewise.
     filler_state_, layer_state_ : ndarray
         All that was learnt. Their sizes do not depend on the length of the stream.
+    shuffled_ : bool
+        Whether `fit` kept a random order.
     n_iter_ : int
         Always 1.
     n_features_in_ : int
@@ -103,6 +120,7 @@ class AdaptiveKohonen(CenterClusterer):
         neighborhood: str = "gaussian",
         radius: float | str = "auto",
         init: ArrayLike | None = None,
+        shuffle: bool | str = "auto",
         random_state: RandomState = 0,
         n_threads: int | None = None,
         verbose: int = 0,
@@ -115,16 +133,25 @@ class AdaptiveKohonen(CenterClusterer):
         self.neighborhood = neighborhood
         self.radius = radius
         self.init = init
+        self.shuffle = shuffle
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Discard what was learnt, and take X as a new stream."""
+        """Discard what was learnt, and cluster the table X. For a stream use `partial_fit`."""
         self.__dict__.pop("cluster_centers_", None)
         rows = self._read_rows(X, reset=True)
         check_n_clusters(self.n_clusters, rows.n_rows)
-        require_known_columns(self._learn(rows, sample_weight, (None, None)), rows)
+        weights = check_weights(sample_weight, rows.n_rows)
+        shuffle = check_choice("shuffle", self.shuffle, ("auto", True, False))
+        self._fit_in_one_pass(rows, weights, shuffle != "auto" and bool(shuffle))
+        is_table = self.algorithm == "auto" and self.forgetting in ("auto", 1)
+        if shuffle == "auto" and is_table and are_bunched(self.labels_, self.n_clusters):
+            in_order = dict(self.__dict__)
+            self._fit_in_one_pass(rows, weights, True)
+            if not self.inertia_ < _CLEARLY_LOWER * in_order["inertia_"]:
+                self.__dict__.update(in_order)
         self._warn_if_empty(self.n_clusters - len(np.unique(self.cluster_centers_, axis=0)))
         return self
 
@@ -167,21 +194,41 @@ class AdaptiveKohonen(CenterClusterer):
             method, self.forgetting, self.n_features_in_, self.filler_state_
         ), layer
 
+    def _start(self, rows: Rows) -> tuple[Filler, Layer]:
+        layer = self._open_layer(None)
+        filler = new_filler(FILLING_METHODS[self.algorithm], self.forgetting, rows.n_features)
+        start_layer(layer, rows, self.init, self.random_state)
+        return filler, layer
+
+    def _fit_in_one_pass(self, rows: Rows, weights: np.ndarray | None, shuffle: bool) -> None:
+        filler, layer = self._start(rows)
+        if shuffle:
+            order = as_generator(self.random_state).permutation(rows.n_rows)
+            centers = learn_in_order(filler, layer, rows, weights, order, self.verbose)
+        else:
+            centers = learn_rows(filler, layer, rows, weights, (None, None), self.verbose)
+        require_known_columns(filler, rows)
+        self._keep(filler, layer, centers, rows, weights)
+        self.shuffled_ = shuffle
+
     def _learn(self, rows: Rows, sample_weight: ArrayLike | None, out: Any) -> Filler:
-        weights = check_weights(sample_weight, rows.n_rows)
-        n_threads = resolve_threads(self.n_threads)
+        weights = batch_weights(sample_weight, rows.n_rows)
+        resolve_threads(self.n_threads)  # a bad option must not come up after learning
         if self.__sklearn_is_fitted__():
             self.filler_state_ = writable(self.filler_state_)
             self.layer_state_ = writable(self.layer_state_)
             filler, layer = self._resume()
         else:
-            layer = self._open_layer(None)
-            filler = new_filler(FILLING_METHODS[self.algorithm], self.forgetting, rows.n_features)
-            start_layer(layer, rows, self.init, self.random_state)
-        centers = np.empty((layer.n_units, rows.n_features))
-        learn_rows(filler, layer, rows, weights, centers, out, self.verbose)
+            filler, layer = self._start(rows)
+        centers = learn_rows(filler, layer, rows, weights, out, self.verbose)
+        self._keep(filler, layer, centers, rows, weights)
+        return filler
+
+    def _keep(
+        self, filler: Filler, layer: Layer, centers: np.ndarray, rows: Rows, weights: Any
+    ) -> None:
+        n_threads = resolve_threads(self.n_threads)
         self.filler_state_, self.layer_state_ = filler.state, layer.state
         self.cluster_centers_, self.n_iter_ = centers, 1
         self.labels_ = find_labels(rows, centers, n_threads)
         self.inertia_ = total_cost(rows, centers, self.labels_, weights, n_threads)
-        return filler

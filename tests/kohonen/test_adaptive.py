@@ -1,4 +1,5 @@
 import pickle
+import signal
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import streams
 from samples import with_gaps
 from scipy.spatial.distance import pdist
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
@@ -93,7 +95,7 @@ def test_defaults_find_separated_clusters_at_every_seed(isa, order, n, d, k, spr
         X, y = separated(rng, n, d, k, spread)
         key = {"mixed": 0 * y, "one cluster first": y > 0, "sorted": y}[order]
         stream = with_gaps(rng, X, 0.1)[np.argsort(key, kind="stable")]
-        assert agreement(AdaptiveKohonen(k, random_state=seed).fit(stream), X, y) > 0.99
+        assert agreement(AdaptiveKohonen(k, random_state=seed).partial_fit(stream), X, y) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -104,6 +106,68 @@ def test_defaults_find_separated_clusters_at_every_seed(isa, order, n, d, k, spr
 def test_other_settings_find_them_too(rng, options):
     X, y = separated(rng, 4000)
     assert agreement(AdaptiveKohonen(**options).fit(with_gaps(rng, X, 0.1)), X, y) > 0.99
+
+
+def sorted_classes(rng):
+    """Six wide classes, each of which looks like several clusters while it lasts."""
+    y = np.arange(6).repeat(700)
+    X = 1.5 * rng.standard_normal((6, 12))[y] + rng.standard_normal((4200, 12))
+    X[np.arange(4200), y] += rng.choice([-3, 3], 4200)
+    return with_gaps(rng, X, 0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"forgetting": 1}, {"metric": "cosine"}])
+def test_fit_clusters_a_table_that_is_sorted_by_overlapping_classes(rng, options):
+    X, weights = sorted_classes(rng), 1 + rng.random(4200)
+    model = AdaptiveKohonen(6, **options).fit(X, sample_weight=weights)
+    batch = KMeans(6, metric=model.metric, random_state=0).fit(X, sample_weight=weights)
+    stream = clone(model).partial_fit(X, sample_weight=weights)
+    assert model.inertia_ < 1.04 * batch.inertia_ < stream.inertia_
+    assert_array_equal(model.labels_, model.predict(X))
+
+
+def test_fit_is_the_stream_unless_the_order_does_harm(rng):
+    (X, y), table = separated(rng, 3000), sorted_classes(rng)
+    cases = [
+        (AdaptiveKohonen(), X),
+        (AdaptiveKohonen(), X[y.argsort()]),
+        (AdaptiveKohonen(6), rng.permutation(table)),
+        (AdaptiveKohonen(6, shuffle=False), table),
+        (AdaptiveKohonen(6, forgetting=0.99), table),
+        (AdaptiveKohonen(6, algorithm="published"), table),
+    ]
+    for model, rows in cases:
+        stream = clone(model)
+        for batch in np.array_split(rows, 7):
+            stream.partial_fit(batch)
+        assert not model.fit(rows).shuffled_
+        assert_array_equal(model.layer_state_, stream.layer_state_)
+    assert AdaptiveKohonen(6).fit(table).shuffled_
+
+
+def test_a_shuffled_fit_names_infinity_by_its_row(rng):
+    X = rng.random((100, 4))
+    X[70, 3] = np.inf
+    with pytest.raises(ValueError, match="infinity in row 70, column 3"):
+        AdaptiveKohonen(shuffle=True).fit(X)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+@pytest.mark.parametrize("call", ["stream", "imputer's stream", "filling"])
+def test_ctrl_c_stops_the_inversion_for_a_single_wide_row(rng, call):
+    X = rng.standard_normal((2, 3000))
+    model = (AdaptiveKohonen(1) if call == "stream" else OnlineImputer()).partial_fit(X[:1])
+    state = model.filler_state_ if call == "stream" else model.state_
+    X[1, 0] = NAN
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            (model.transform if call == "filling" else model.partial_fit)(X[1:])
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert state[0] == 1  # rows learnt
 
 
 def test_labels_on_arrival_keep_their_meaning(rng):
@@ -125,7 +189,8 @@ def test_gaps_do_not_bias_the_centres(rng):
 @pytest.mark.parametrize("forgetting", ["auto", 0.99])
 def test_recovers_from_a_jump(rng, offset, k, forgetting):
     before, (X, y) = separated(rng, 5000, k=k)[0] + offset, separated(rng, 5000, k=k)
-    model = AdaptiveKohonen(k, forgetting=forgetting).fit(with_gaps(rng, np.r_[before, X], 0.1))
+    model = AdaptiveKohonen(k, forgetting=forgetting)
+    model.partial_fit(with_gaps(rng, np.r_[before, X], 0.1))
     assert agreement(model, X, y) > 0.99
 
 
@@ -160,7 +225,7 @@ def test_cuts_and_pickling_change_no_bit(isa, rng, options):
         model.filler_state_.flags.writeable = model.layer_state_.flags.writeable = False
     assert_array_equal(np.concatenate([rows for rows, _ in parts]), filled)
     assert_array_equal(np.concatenate([part for _, part in parts]), labels)
-    for other in model, AdaptiveKohonen(5, n_threads=7, **options).fit(X):
+    for other in model, AdaptiveKohonen(5, shuffle=False, n_threads=7, **options).fit(X):
         assert_array_equal(other.layer_state_, whole.layer_state_)
         assert_array_equal(other.cluster_centers_, whole.cluster_centers_)
     assert_array_equal(whole.labels_, whole.predict(X))
@@ -192,6 +257,9 @@ def test_weights(rng):
     kept = AdaptiveKohonen(2, forgetting=1).fit(X[weights > 0], sample_weight=weights[weights > 0])
     assert_array_equal(kept.layer_state_, model.layer_state_)
     assert_array_equal(kept.filler_state_, model.filler_state_)
+    single = AdaptiveKohonen(2, forgetting=1).partial_fit(X[:1], sample_weight=[0])
+    single.partial_fit(X, sample_weight=weights).partial_fit(X[:1], sample_weight=0)
+    assert_array_equal(single.layer_state_, model.layer_state_)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e30, 0), (1e-30, 0), (1, 1e5)])
