@@ -27,6 +27,10 @@ class Pixels(NamedTuple):
             return self
         return Pixels(self.values, mask if self.mask is None else self.mask & mask)
 
+    def crop(self, box: tuple[slice, ...]) -> "Pixels":
+        mask = None if self.mask is None else self.mask[box]
+        return Pixels(self.values[box], None if mask is None or mask.all() else mask)
+
     def drop_colour(self, colour: ArrayLike) -> "Pixels":
         """Return the same image with no data wherever every channel equals `colour`."""
         return self.keep(_any_channel(self.values != colour))

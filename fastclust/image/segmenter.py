@@ -1,8 +1,7 @@
-"""Features, a classifier and relaxation, joined and run in tiles."""
+"""The estimator that learns an image's classes. `labelling` applies them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,24 +11,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.checks import as_generator, check_integer
 from .._core.nearest import nearest
-from .._core.progress import steps
 from .._core.threads import resolve_threads
-from ..classify.base import decide
 from ..classify.fusion import FusionClassifier, base_classifier, fit_with_groups
 from ..classify.prototypes import PrototypeClassifier
 from . import discovery, options, relaxation, training
-from .bands import principal_axes, project, sample_positions, values_at
+from .bands import principal_axes, sample_positions, values_at
 from .colours import check_n_classes, dark_to_light, warn_of_few_classes
-from .features import Pyramid, choose_stand_ins, count_features, reach_of
+from .features import count_features
+from .labelling import Labeller
 from .pixels import ChannelAxis, Pixels, as_pixels
-from .planes import normalise
-from .specks import absorb_specks
-from .tiles import Box, Tile, side_for, split, widen, within
+from .scanning import Scanner
+from .tiles import Box, Tile
 
-_STAND_IN_TOLERANCE = 0.7  # in deviations of the image's colours
 _SMALL_IMAGE = 1 << 16
-_TILE_VALUES = 12 << 20
-_CHUNK_VALUES = 1 << 19
 _BAND_SAMPLE = 4096
 _FEW_PROTOTYPES = 384  # enough for colour alone, or for classes that clustering found
 _CLASSIFIER_OF = {
@@ -148,7 +142,7 @@ class ImageSegmenter(BaseEstimator):
     ) -> np.ndarray:
         """Fit, and return the image's labels."""
         pixels = self._read(image, mask)
-        return self._fit(pixels, labels)._label(pixels, None, False)[0]
+        return self._fit(pixels, labels)._labeller().label(pixels, None, False)[0]
 
     def predict(
         self,
@@ -176,18 +170,14 @@ class ImageSegmenter(BaseEstimator):
             If asked for: the label's probability, and 0 without data. Where `min_size` changed
             the label, it is an upper bound.
         """
-        labels, confidence = self._label(self._read_fitted(image, mask), region, return_confidence)
+        pixels = self._read_fitted(image, mask)
+        labels, confidence = self._labeller().label(pixels, region, return_confidence)
         return (labels, confidence) if return_confidence else labels
 
     def predict_proba(self, image: Any, *, mask: ArrayLike | None = None) -> np.ndarray:
         """Return the relaxed probability of each of `classes_`, classes last; 0 without data."""
         pixels = self._read_fitted(image, mask)
-        out = np.zeros((*pixels.values.shape[:-1], self.n_classes_), np.float32)
-        for core, supports in self._each_tile(pixels, None):
-            normalise(supports, out[core], resolve_threads(self.n_threads))
-        if pixels.mask is not None:
-            out[~pixels.mask] = 0
-        return out
+        return self._labeller().probabilities(pixels)
 
     def tiles(self, shape: tuple[int, ...]) -> list[Tile]:
         """Return tiles for an image of this shape (without channels) that is read in parts.
@@ -196,7 +186,7 @@ class ImageSegmenter(BaseEstimator):
         same as on the whole image, except that `min_size` sees only the core.
         """
         check_is_fitted(self, "classifier_")
-        return self._split(shape, self._margin + self._reach, self.n_classes_)
+        return self._labeller().tiles(shape)
 
     def _read(self, image: Any, mask: ArrayLike | None) -> Pixels:
         pixels = as_pixels(image, mask, self.channel_axis)
@@ -256,7 +246,7 @@ class ImageSegmenter(BaseEstimator):
         self._fit_bands(values_at(pixels, anywhere), values)
         self._reads_bands = is_plain and not self.scales_
         self._multilevel: Any = None
-        table = values if self._reads_bands else self._features_at(pixels, positions)
+        table = values if self._reads_bands else self._scanner().features_at(pixels, positions)
         if labels is None:
             classifier, classes = self._discover(pixels, positions, table, is_plain, rng)
         if not is_plain:
@@ -292,7 +282,9 @@ class ImageSegmenter(BaseEstimator):
         """Cluster the sample. Return a classifier of the clusters, and the sample's classes."""
         values, n_threads = values_at(pixels, positions), resolve_threads(self.n_threads)
         if self._picks_scales and not is_plain:
-            table = discovery.balance(self._calm_colours_at(pixels, positions))
+            table = discovery.balance(
+                self._scanner().calm_colours_at(pixels, positions, self._passes)
+            )
         settings = {"random_state": rng, "n_threads": n_threads}
         n_distinct = discovery.count_distinct(values if self._picks_scales else table)
         count = discovery.count_classes(table, self.n_classes, n_distinct, **settings)
@@ -353,152 +345,37 @@ class ImageSegmenter(BaseEstimator):
                 classifier.max_prototypes = _FEW_PROTOTYPES
         return fit_with_groups(classifier, table, classes, groups), table
 
-    def _features_at(self, pixels: Pixels, positions: np.ndarray) -> np.ndarray:
-        def measure(window: Pixels, at: tuple[np.ndarray, ...]) -> np.ndarray:
-            pyramid = self._pyramid(self._colours(window), window.mask)
-            return pyramid.rows(np.ravel_multi_index(at, window.values.shape[:-1]))
-
-        return self._sample(pixels, positions, reach_of(self.scales_), measure)
-
-    def _calm_colours_at(self, pixels: Pixels, positions: np.ndarray) -> np.ndarray:
-        def measure(window: Pixels, at: tuple[np.ndarray, ...]) -> np.ndarray:
-            n_threads = resolve_threads(self.n_threads)
-            colours = self._colours(window)
-            return discovery.calm_colours(colours, window.mask, at, self._passes, n_threads)
-
-        return self._sample(
-            pixels, positions, 2 * relaxation.smoothing_reach(self._passes), measure
+    def _scanner(self) -> Scanner:
+        return Scanner(
+            self._mean,
+            self._axes,
+            self._variances,
+            scales=self.scales_,
+            stride=self.stride_,
+            block_size=1 if self._multilevel is None else self._multilevel.block_size,
+            tile_size=self.tile_size,
+            n_threads=resolve_threads(self.n_threads),
         )
 
-    def _sample(
-        self, pixels: Pixels, positions: np.ndarray, halo: int, measure: Callable[..., np.ndarray]
-    ) -> np.ndarray:
-        """Return the rows that `measure(window, indices)` gives for some pixels, tile by tile."""
-        shape = pixels.values.shape[:-1]
-        indices = np.array(np.unravel_index(positions, shape))
-        parts, places = [], []
-        for tile in self._split(shape, halo, len(self._axes)):
-            low, high = np.array([(span.start, span.stop) for span in tile.core]).T[..., None]
-            inside = np.flatnonzero(((indices >= low) & (indices < high)).all(axis=0))
-            if len(inside):
-                at = tuple(
-                    i - s.start for i, s in zip(indices[:, inside], tile.window, strict=True)
-                )
-                parts.append(measure(_crop(pixels, tile.window), at))
-                places.append(inside)
-        return np.concatenate(parts)[np.argsort(np.concatenate(places))]
-
-    def _label(
-        self, pixels: Pixels, region: Box | None, with_confidence: bool
-    ) -> tuple[np.ndarray, Any]:
-        region = _check_region(region, pixels.values.shape[:-1])
-        labels = np.zeros([span.stop - span.start for span in region], self.classes_.dtype)
-        confidence = np.zeros(labels.shape if with_confidence else 0, np.float32)
-        for core, supports in self._each_tile(pixels, region):
-            part, flat = within(core, region), supports.reshape(len(supports), -1)
-            codes = decide(flat, resolve_threads(self.n_threads))
-            labels[part] = self.classes_.take(codes).reshape(supports.shape[1:])
-            if with_confidence:
-                confidence[part] = supports.max(axis=0) / np.maximum(supports.sum(axis=0), 1e-30)
-        if pixels.mask is not None:
-            labels *= pixels.mask[region]
-        final = absorb_specks(labels, self.min_size) if self.min_size > 1 else labels
-        if with_confidence:
-            np.minimum(confidence, 1 - confidence, out=confidence, where=final != labels)
-            confidence *= labels > 0
-        return final, confidence
-
-    def _each_tile(self, pixels: Pixels, region: Box | None) -> Iterator[tuple[Box, np.ndarray]]:
-        """Yield the tiles of a region that hold data, each with its relaxed supports by class."""
-        shape = pixels.values.shape[:-1]
-        region = _check_region(region, shape)
-        tiles = self.tiles(tuple(span.stop - span.start for span in region))
-        for i in steps(len(tiles), "tiles", self.verbose):
-            core = within(tiles[i].core, tuple(slice(-span.start, None) for span in region))
-            if pixels.mask is None or pixels.mask[core].any():
-                classified = widen(core, self._margin, self.stride_, shape)
-                window = widen(classified, self._reach, self._grid, shape)
-                supports = self._supports(_crop(pixels, window), within(classified, window))
-                yield core, supports[:, *within(core, classified)]
-
-    def _supports(self, window: Pixels, box: Box) -> np.ndarray:
-        """Classify and relax the pixels in a box, whose features the window around it settles."""
-        n_threads = resolve_threads(self.n_threads)
-        colours, mask = self._colours(window), _crop(window, box).mask
-        positions, places = choose_stand_ins(
-            colours, window.mask, box, self.stride_, _STAND_IN_TOLERANCE, n_threads
+    def _labeller(self) -> Labeller:
+        return Labeller(
+            self._scanner(),
+            models=[model for model in (self.classifier_, self._reference) if model is not None],
+            multilevel=self._multilevel,
+            classes=self.classes_,
+            reads_bands=self._reads_bands,
+            rule=self.relaxation_,
+            n_passes=self._passes,
+            min_size=self.min_size,
+            verbose=self.verbose,
         )
-        read = partial(values_at, window)
-        if not self._reads_bands:
-            read = self._pyramid(colours, window.mask).rows  # type: ignore[assignment]
-        models = (
-            [self.classifier_] if self._reference is None else [self.classifier_, self._reference]
-        )
-        supports = np.empty((len(models), self.n_classes_, len(positions)), np.float32)
-        step = _CHUNK_VALUES // self.classifier_.n_features_in_ + 1
-        for start in range(0, len(positions), step):
-            rows = read(positions[start : start + step])
-            for out, model in zip(supports, models, strict=True):
-                out[:, start : start + step] = model.predict_proba(rows).T
-        if self._multilevel is not None:  # a block's class gets half, so it wins in all its pixels
-            winners = self._multilevel.predict(window.values, mask=window.mask).take(positions)
-            supports = (supports + np.equal.outer(self.classes_, winners)) / 2
-
-        if self.relaxation_ == "guided":
-            guide = colours[box]
-            return relaxation.smooth(supports[0], guide, mask, self._passes, n_threads, places)
-        supports = supports.take(places, axis=2, mode="wrap")
-        if self.relaxation_ == "none":
-            return supports[0]
-        # A test for convergence would depend on the tile.
-        return relaxation.sweep(
-            self.relaxation_, supports[0], supports[-1], mask, relaxation.PUBLISHED_SWEEPS, 0,
-            n_threads,
-        )  # fmt: skip
-
-    def _colours(self, window: Pixels) -> np.ndarray:
-        return project(window.values, self._mean, self._axes, resolve_threads(self.n_threads))
-
-    def _pyramid(self, colours: np.ndarray, mask: np.ndarray | None) -> Pyramid:
-        n_threads = resolve_threads(self.n_threads)
-        return Pyramid(colours, mask, self.scales_, self._variances, n_threads)
-
-    def _split(self, shape: tuple[int, ...], halo: int, n_planes: int) -> list[Tile]:
-        n_pixels = _TILE_VALUES / (n_planes + len(self._axes) + self.n_channels_ / 8 + 4)
-        side = options.whole_or_auto("tile_size", self.tile_size, side_for(n_pixels, shape, halo))
-        return split(shape, side, halo + self.stride_, self._grid)
 
     @property
     def _picks_scales(self) -> bool:
         return isinstance(self.features, str) and self.features == "auto"
 
-    @property
-    def _margin(self) -> int:
-        """How far around a tile pixels are classified, for relaxation and as stand-ins."""
-        reach = {"guided": relaxation.smoothing_reach(self._passes), "none": 0}
-        return reach.get(self.relaxation_, relaxation.PUBLISHED_SWEEPS) + self.stride_
-
-    @property
-    def _grid(self) -> int:
-        """Windows start on multiples of this, so that all share one pyramid and one stride."""
-        return math.lcm(self.stride_, *self.scales_, self._block_size)
-
-    @property
-    def _reach(self) -> int:
-        """How far away a pixel can affect another's supports before relaxation."""
-        return reach_of(self.scales_) + self._block_size - 1
-
-    @property
-    def _block_size(self) -> int:
-        return 1 if self._multilevel is None else self._multilevel.block_size
-
     def __sklearn_is_fitted__(self) -> bool:
         return "classifier_" in vars(self)
-
-
-def _crop(pixels: Pixels, box: Box) -> Pixels:
-    mask = None if pixels.mask is None else pixels.mask[box]
-    return Pixels(pixels.values[box], None if mask is None or mask.all() else mask)
 
 
 def _class_means(values: np.ndarray, classes: np.ndarray, names: np.ndarray) -> np.ndarray:
@@ -509,15 +386,3 @@ def _class_means(values: np.ndarray, classes: np.ndarray, names: np.ndarray) -> 
 def _bit_depth(values: np.ndarray) -> int:
     """Return 8 or 16 for the two kinds of picture whose units differ, else 0."""
     return 8 * values.itemsize if values.dtype.kind == "u" and values.itemsize <= 2 else 0
-
-
-def _check_region(region: Any, shape: tuple[int, ...]) -> Box:
-    region = (slice(None),) * len(shape) if region is None else region
-    if isinstance(region, tuple) and len(region) == len(shape):
-        pairs = zip(region, shape, strict=True)
-        spans = [range(length)[span] for span, length in pairs if isinstance(span, slice)]
-        if len(spans) == len(shape) and all(span and span.step == 1 for span in spans):
-            return tuple(slice(span.start, span.stop) for span in spans)
-    raise ValueError(
-        f"region must be {len(shape)} slices that are not empty and have no step, not {region!r}."
-    )
