@@ -6,13 +6,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.colors import ListedColormap
 from scipy.ndimage import gaussian_filter
+from skimage import data
 
-from .images import aerial
 from .public import public
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
-# Unlabelled, building, land, road, vegetation, water.
-COVER = ListedColormap(["#ffffff", "#d55e00", "#e8dcb8", "#444444", "#009e73", "#0072b2"])
+CLASSES = ListedColormap(["#ffffff", "#d55e00", "#009e73", "#e8dcb8", "#0072b2"])
 
 
 def draw(name: str, panels: dict[str, np.ndarray], **style: object) -> None:
@@ -25,17 +24,28 @@ def draw(name: str, panels: dict[str, np.ndarray], **style: object) -> None:
     figure.savefig(FOLDER / f"{name}.jpg", dpi=100, pil_kwargs={"quality": 82})
 
 
+def mosaic() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Three grey textures as RGB, a few strokes on each, and the truth."""
+    y, x = np.mgrid[:512, :512]
+    truth = np.where(x + 50 * np.sin(y / 70) < 250, 1, 2)
+    truth[np.hypot(y - 300, x - 300) < 130] = 3
+    grey = np.choose(truth - 1, [data.brick(), data.grass(), data.gravel()])
+    strokes = truth * (y % 100 // 6 == 8) * ((x + y // 100 * 64) % 128 < 70)
+    return np.dstack([grey] * 3), strokes, truth
+
+
 def main() -> None:
     segment, relax = public("segment"), public("relax")
-    image, scribbles, truth = aerial("t2_5")
-    colour = segment(image, labels=scribbles, method="probabilistic", features="colour")
-    panels = {"Image": image, "Published rule on colour": colour}
-    panels |= {"Defaults": segment(image, labels=scribbles), "Truth": truth}
-    draw("segment-labels", panels, cmap=COVER, vmin=0, vmax=5)
+    image, strokes, truth = mosaic()
+    marked = np.where(strokes[..., None], CLASSES(strokes, bytes=True)[..., :3], image)
+    colour = segment(image, labels=strokes, method="probabilistic", features="colour")
+    panels = {"Image and strokes": marked, "Published rule on colour": colour}
+    panels |= {"Defaults": segment(image, labels=strokes), "Truth": truth}
+    draw("segment-labels", panels, cmap=CLASSES, vmin=0, vmax=4)
 
-    image = aerial("t5_7").image
-    panels = {"Image": image, '5 classes, method="kmeans"': segment(image, 5, method="kmeans")}
-    panels |= {"5 classes, defaults": segment(image, 5), "Defaults": segment(image)}
+    image = data.immunohistochemistry()
+    panels = {"Image": image, '4 classes, method="kmeans"': segment(image, 4, method="kmeans")}
+    panels |= {"4 classes, defaults": segment(image, 4), "Defaults": segment(image)}
     draw("segment-unlabelled", panels)
 
     rng = np.random.default_rng(0)
