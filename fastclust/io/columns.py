@@ -15,13 +15,14 @@ from .tables import Table
 # Names of whole-number columns that measure nothing. They are matched in snake case.
 _NOT_MEASURED = {
     "identifier": r"(.*_)?(id|uid|zip|zipcode|postcode|postal_code|phone)|id_.*|index|idx|key"
-    r"|rownames|rowid|unnamed_0",
+    r"|rownames|rowid|unnamed_0(_[0-9]+)?|index_level_[0-9]+",
     "date": r"(.*_)?(date|timestamp)|year|month|day",
     "label": r"label|class|target|cluster(_[0-9]+)?",
 }
 _SERIAL_NAME = r"(.*_)?(no|nr|num|number|code)|.*id"
 _EARLIER_RESULT = r"membership_[0-9_]+"
 _SHORTEST_COUNTER = 5
+_SHORTEST_SHUFFLED_COUNTER = 20
 _NAMES_SHOWN = 12
 _ROWS_WORTH_THREADS = 20_000
 
@@ -125,6 +126,8 @@ def _read_column(table: Table, position: int, required: bool) -> np.ndarray | st
     reason = None if required else _reason_to_leave(name, cells, values)
     if reason and (reason != "empty" or parsed.words.is_empty()):
         return reason
+    if not required and position == 0 and _is_index(table, values):
+        return "row number"
     if not parsed.words.is_empty():
         raise ValueError(_not_a_number(table, name, cells, parsed.words[0], required))
     if _may_be_european(table) and (cell := numbers.could_be_thousands(cells)):
@@ -142,6 +145,8 @@ def _read_column(table: Table, position: int, required: bool) -> np.ndarray | st
 
 def _not_a_number(table: Table, name: str, cells: pl.Series, row: int, required: bool) -> str:
     cell = cells[row][:40]
+    if cell.strip() == name:
+        return f"{_place(table, name, row)} repeats the header. Remove that row."
     cures = [numbers.cure(cell, table.style)]
     if table.layout and 0 < row == len(table) - 1 and not table.rows_above:
         cures.append(f"--skip-last {(table.style.skip_last or 0) + 1} drops a total or a note")
@@ -175,9 +180,19 @@ def _reason_to_leave(name: str, cells: pl.Series, values: np.ndarray) -> str | N
             return reason
     if len(seen) >= _SHORTEST_COUNTER and (np.diff(seen) == 1).all():
         return "row number"
-    is_serial = re.fullmatch(_SERIAL_NAME, words) and len(np.unique(seen)) == len(seen) > 1
+    is_full_range = np.ptp(seen) + 1 == len(seen) >= _SHORTEST_SHUFFLED_COUNTER
+    is_serial = (is_full_range or re.fullmatch(_SERIAL_NAME, words)) and _are_distinct(seen)
     has_zeros = cells.dtype == pl.String and cells.str.contains("^0[0-9]{2,}$").any()
     return "identifier" if is_serial or has_zeros else None
+
+
+def _is_index(table: Table, values: np.ndarray) -> bool:
+    """Tell whether a first column is the one that pandas and R write without a name."""
+    return table.header is not None and not table.header[0].strip() and _are_whole(values)
+
+
+def _are_distinct(values: np.ndarray) -> bool:
+    return len(np.unique(values)) == len(values) > 1
 
 
 def _are_whole(values: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -24,7 +25,7 @@ def read_cells(content: bytes, style: Style) -> tuple[pl.DataFrame, Layout]:
     if codecs.lookup(style.encoding).name != "utf-8":
         content = content.decode(style.encoding).encode()
     layout = find_layout(head_lines(content, style), style)
-    cells = _without_empty_end(split_cells(content, layout))
+    cells = _without_empty_end(split_cells(content, layout, n_notes=style.skip_last or 0))
     return _without_empty_end(cells.head(max(len(cells) - (style.skip_last or 0), 0))), layout
 
 
@@ -37,18 +38,35 @@ def head_lines(content: bytes, style: Style) -> list[str]:
     return head
 
 
-def split_cells(content: bytes, layout: Layout, lines_before: int = 0) -> pl.DataFrame:
-    """Split UTF-8 text, which follows `lines_before` lines of a stream."""
+def split_cells(
+    content: bytes, layout: Layout, lines_before: int = 0, n_notes: int = 0
+) -> pl.DataFrame:
+    """Split UTF-8 text, which follows `lines_before` lines of a stream.
+
+    The last `n_notes` rows may have any number of cells.
+    """
     check_table_width(layout.width)
     if (cells := _split_quickly(content, layout)) is not None:
         return cells
     above = lines_before + layout.lines_above_data
     lines = islice(_lines(content), layout.lines_above_data, None)
     rows = records(_until_quotes_close(lines, layout.separator, above), layout.separator, above)
+    if n_notes:
+        rows = _with_notes_unsplit(rows, n_notes)
     frames = [_to_frame([], layout)]
     while batch := list(islice(rows, _BATCH_CELLS // layout.width + 1)):
         frames.append(_to_frame(batch, layout))
     return pl.concat(frames)
+
+
+def _with_notes_unsplit(rows: Iterator[Record], n_notes: int) -> Iterator[Record]:
+    held: deque[Record] = deque()
+    for row in rows:
+        held.append(row)
+        while len(held) > n_notes and any(row.cells):  # empty rows at the end do not count
+            yield held.popleft()
+    for row in held:
+        yield row._replace(cells=["".join(row.cells)])
 
 
 def _to_frame(rows: list[Record], layout: Layout) -> pl.DataFrame:
@@ -60,7 +78,8 @@ def _to_frame(rows: list[Record], layout: Layout) -> pl.DataFrame:
         if 1 < len(cells) < width or any(cells[width:]):
             raise ValueError(
                 f"line {lines_above + 1} has {len(cells)} cells where the table has {width}. "
-                "Mend that line, quote cells that hold the separator, or pass --separator."
+                "Mend that line, quote cells that hold the separator, or pass --separator. "
+                "--skip-last drops notes below the table."
             )
         cells[:] = (cells + [""] * width)[:width]
     frame = pl.DataFrame([row.cells for row in rows], schema=_schema(width), orient="row")

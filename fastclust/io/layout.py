@@ -1,4 +1,8 @@
-"""Find a text table's separator, its header and the title above it, from its first lines."""
+"""Find a text table's separator, its header and the title above it, from its first lines.
+
+Polars finds none of these, and DuckDB's sniffer loses data: it split `1,5;2,5` at the commas, and
+dropped the rows above a ragged one as if they were a title.
+"""
 
 import csv
 from collections import Counter

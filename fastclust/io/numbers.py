@@ -10,6 +10,13 @@ from .style import LOOKS_NUMERIC, Style, looks_numeric
 
 _SAMPLE_SIZE = 10_000
 _FEW_WORDS = 2
+_FEW_UNITS, _FEWEST_AMOUNTS = 3, 6
+# As in "3.5 kg", "20°C", "R$ 1,200" and "EUR 9.50", but not "12B", "Room 101" or "SKU 4711".
+_AMOUNT = r"[-+]?[0-9]+(?:[.,][0-9]+)*"
+_WITH_UNIT = (
+    rf"^{_AMOUNT}(?:\s[\p{{L}}\p{{Sc}}°]|[\p{{Ll}}\p{{Sc}}°])[\p{{L}}/.²³]{{0,7}}[23]?$"
+    rf"|^-?[A-Z]{{0,2}}\p{{Sc}}\s?{_AMOUNT}$|^[A-Z]{{3}}\s{_AMOUNT}[.,][0-9]{{2}}$"
+)
 _THOUSANDS_MARKS = {",": ",", ".": "[.]", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
 
 
@@ -49,16 +56,25 @@ def is_text(cells: pl.Series, style: Style) -> bool:
     numeric = (
         sample.str.contains(LOOKS_NUMERIC) | sample.cast(pl.Float64, strict=False).is_not_null()
     )
+    numeric |= _has_unit(sample)
     words, numbers = sample.filter(~numeric), sample.filter(numeric)
     # "not detected" may fill most of a column of measurements.
     few_words = words.n_unique() <= _FEW_WORDS < numbers.n_unique()
     return len(words) > len(numbers) and not few_words
 
 
+def _has_unit(cells: pl.Series) -> pl.Series:
+    """Mark the cells that are amounts, if many different ones share a few units."""
+    found = cells.str.contains(_WITH_UNIT)
+    amounts = cells.filter(found).unique()
+    n_units = amounts.str.replace(_AMOUNT, "").n_unique()
+    return found & (n_units <= _FEW_UNITS and len(amounts) >= _FEWEST_AMOUNTS)
+
+
 def cure(cell: str, style: Style) -> str:
     """Say how to have `cell`, which is not a number under `style`, read as intended."""
     cell = cell.strip()
-    if not looks_numeric(cell):
+    if not (looks_numeric(cell) or pl.Series([cell]).str.contains(_WITH_UNIT).item()):
         return f"Mend or remove it or, if it marks a gap, pass --na={_quoted(cell)}"
     marks = [mark for mark, pattern in _THOUSANDS_MARKS.items() if re.search(pattern, cell)]
     options = []

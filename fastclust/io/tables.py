@@ -28,6 +28,7 @@ _OTHER_FORMATS = {
         b"\xfd7zXZ",
     ): "it is compressed. Unpack it, or pipe it to -.",
     (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*"): "it is an image. Give a table.",
+    (b'[{"', b'{"', b"[\n", b"{\n", b"[\r", b"{\r"): "it is JSON. Save the table as CSV.",
 }
 
 

@@ -1,4 +1,4 @@
-"""Notice the row of totals that a spreadsheet puts below a table."""
+"""Notice the rows of totals that a spreadsheet adds to a table."""
 
 import re
 
@@ -8,14 +8,39 @@ from .columns import Measurements
 from .tables import Table
 
 _TITLE = r"(grand |sub-?)?(totals?|sum|average|mean):?"
+_GROUP_TITLE = r"\b(sub)?totals?\b"
 _LAST_ROWS = 3
 _LEAST_TERMS = 4
+_COLUMNS_SEARCHED = 4
 
 
 def refuse_totals(table: Table, used: Measurements) -> None:
-    """Raise ValueError if one of the last rows sums up the others, unless --skip-last was given."""
-    if table.layout is None or table.style.skip_last is not None:
+    """Raise ValueError if a row sums up others, unless --skip-last 0 says that all are data."""
+    if table.layout is None or table.style.skip_last == 0:
         return
+    if table.style.skip_last is None:
+        _refuse_last_rows(table, used)
+    # Of totals above the table or below each group, the largest holds its column's largest value.
+    for column in used.values.T[:_COLUMNS_SEARCHED]:
+        row = int((column == np.fmax.reduce(column)).argmax())
+        cells = " ".join(filter(None, table.cells.row(row))).lower()
+        if re.search(_GROUP_TITLE, cells) and _sums_its_neighbours(column, row):
+            raise ValueError(
+                f"Data row {row + 1} looks like a total of the rows next to it. Remove the totals "
+                "from the table, or pass --skip-last 0 if they are data."
+            )
+
+
+def _sums_its_neighbours(column: np.ndarray, row: int) -> bool:
+    for run in column[:row][::-1], column[row + 1 :]:
+        terms = np.nan_to_num(run)
+        is_match = np.isclose(terms.cumsum(), column[row], rtol=1e-4, atol=0)
+        if (is_match & ((terms != 0).cumsum() > 1)).any():
+            return True
+    return False
+
+
+def _refuse_last_rows(table: Table, used: Measurements) -> None:
     for row in range(max(len(table) - _LAST_ROWS, _LEAST_TERMS), len(table)):
         if not np.isnan(used.values[row]).all() and (
             _has_title(table, row) or _is_sum(used.values, row)

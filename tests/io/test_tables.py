@@ -245,3 +245,58 @@ def test_a_row_of_totals_is_not_taken_for_data(ending, n_rows):
     assert table_of(rows + ending, skip_last=n_rows).cells.equals(table_of(rows).cells)
     for table in table_of(rows + ending, skip_last=0), table_of(rows + "Gus,500,900\n"):
         refuse_totals(table, measurements(table))
+
+
+GROUPS = "name,x,y\na,1,5\nb,2,7\n{}c,4,1\nd,8,3\ne,3,3\n{}"
+
+
+@pytest.mark.parametrize(
+    ("text", "skip_last", "row"),
+    [
+        (GROUPS.format("East Total,3,12\n", "West Total,15,7\nGrand Total,18,19\n"), 1, 7),
+        (GROUPS.format("Subtotal,3,12\n", "f,20,1\n"), None, 3),
+        (GROUPS.format("", "").replace("y\n", "y\nTotal (all),18,19\n"), None, 1),
+    ],
+)
+def test_totals_above_the_table_or_between_groups_are_refused(text, skip_last, row):
+    table = table_of(text, skip_last=skip_last)
+    with pytest.raises(ValueError, match=f"Data row {row} looks like a total of the rows next"):
+        refuse_totals(table, measurements(table))
+    for table in table_of(text, skip_last=0), table_of(GROUPS.format("Total Recall,90,90\n", "")):
+        refuse_totals(table, measurements(table))
+
+
+@pytest.mark.parametrize("notes", ["Source: Smith, 2020\n", "a,b,c,d\n\nby me, today\n,,\n"])
+def test_notes_of_any_width_can_be_dropped(notes):
+    with pytest.raises(ValueError, match="--skip-last drops notes"):
+        table_of(CLEAN + notes)
+    n_notes = sum(bool(line.strip(",")) for line in notes.splitlines())
+    assert table_of(CLEAN + notes, skip_last=n_notes).cells.equals(table_of(CLEAN).cells)
+    with pytest.raises(ValueError, match="line 6 has 2 cells"):
+        table_of(CLEAN + "Eve,1\n" + notes, skip_last=n_notes)
+
+
+@pytest.mark.parametrize("form", ["{} kg", "{}mm", "{}°C", "{} km/h", "R$ {}", "₹{}", "EUR {}0"])
+def test_numbers_with_a_unit_are_not_passed_over_as_text(form):
+    with pytest.raises(ValueError, match=r"'x', data row 1, .* no units or symbols"):
+        column_of([form.format(n * 1.5) for n in range(8)])
+
+
+@pytest.mark.parametrize("form", ["Room {}", "P{}", "{}B", "SKU {}", "{} High Street", "{}:30 pm"])
+def test_names_with_a_number_are_text(form):
+    assert column_of([form.format(n + 1) for n in range(8)]).left_out == {"x": "text"}
+
+
+def test_row_numbers_are_known_after_sorting_and_filtering():
+    shuffled = np.random.default_rng(0).permutation(30) + 1
+    assert column_of(shuffled, "customer").left_out == {"customer": "identifier"}
+    assert column_of([*shuffled, 7], "age").left_out == {}
+    assert table_of(",x\n7,1.5\n2,2.5\n40,1\n").names == ["1", "x"]
+    assert measurements(table_of(",x\n7,1.5\n2,2.5\n40,1\n")).left_out == {"1": "row number"}
+
+
+def test_joined_files_and_json_are_named_as_the_cause():
+    with pytest.raises(ValueError, match="data row 5, repeats the header"):
+        measurements(table_of(CLEAN + CLEAN))
+    with pytest.raises(ValueError, match="it is JSON"):
+        table_of('[{"x": 1, "y": 2}, {"x": 3, "y": 4}]')
