@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..io.output import check_outputs
-from .arguments import Commands, Parser, add_plot_option, add_seed_option
+from .arguments import Commands, Parser, add_plot_option, add_save_option, add_seed_option
 from .report import Report
 from .table_options import add_reading_options, add_table_arguments, table_style
 
@@ -35,6 +35,7 @@ def add_parser(commands: Commands) -> Parser:
         "--spec", type=Path, required=True, help="a TOML or .json file, as shown above"
     )
     add_plot_option(parser, "draw quality against price")
+    add_save_option(parser)
     add_seed_option(parser)
     add_reading_options(parser, choose_columns=False)
     return parser
@@ -44,7 +45,9 @@ def run(arguments: Namespace) -> Report:
     from ..io.specs import read_spec
 
     style = table_style(arguments)
-    check_outputs([arguments.output, arguments.plot], [arguments.table, arguments.spec])
+    check_outputs(
+        [arguments.output, arguments.plot, arguments.save], [arguments.table, arguments.spec]
+    )
     spec = read_spec(arguments.spec)
 
     from .appraising import appraise_table

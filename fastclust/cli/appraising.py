@@ -1,4 +1,4 @@
-"""The work of ``fastclust appraise``."""
+"""The work of ``fastclust appraise``, and of ``predict`` with the index that it saves."""
 
 import re
 import unicodedata
@@ -14,13 +14,15 @@ import fastclust
 from ..appraisal.features import Feature, read_groups
 from ..appraisal.quality import QualityIndex
 from ..appraisal.stages import Appraisal, three_stage
-from ..io.columns import find_columns, listing, measurements
+from ..io.columns import Measurements, find_columns, listing, measurements
 from ..io.style import Style
 from ..io.tables import Table, read_table
 from ..io.totals import refuse_totals
 from . import rows
+from .arguments import refuse_options
 from .figures import figure
 from .report import Report, count
+from .saving import save_model
 
 _ADDED = ("quality", "inverse_price", "merit", "perceptron", "competitive", "lvq", "disagreement")
 _GRADES = ("promising", "intermediate", "unsatisfactory")
@@ -34,19 +36,53 @@ def appraise_table(spec: dict[str, Any], arguments: Namespace, style: Style) -> 
         raise ValueError(f"In {arguments.spec}: {error}") from error
 
 
-def _appraise(spec: dict[str, Any], table: Table, arguments: Namespace) -> Report:
-    features = read_groups(spec["groups"])
-    amounts = dict.fromkeys([spec["price"], *(f.column for f in features if f.has_base)])
-    used = measurements(table, list(amounts))
-    refuse_totals(table, used)
-    columns = dict(zip(amounts, used.values.T, strict=True))
-    _check_amounts(columns, spec["price"])
-    columns |= {f.column: _words(table, f) for f in features if not f.has_base}
-    report = Report()
-    names = [table.names[position] for position in find_columns(table, list(columns))]
-    rows.describe_input(table, replace(used, names=names), report)
+def score_table(index: QualityIndex, table: Table, arguments: Namespace, report: Report) -> Report:
+    """Score rows on the bases of a fitted index."""
+    refuse_options(arguments, index, "exclude")
+    by_number = {}
+    if hasattr(index, "feature_names_in_"):
+        refuse_options(arguments, index, "columns")
+    else:
+        names = arguments.columns or table.names
+        rows.check_column_count(names, index.n_features_in_)
+        by_number = dict(enumerate(names))
+    columns, used = _read_features(index, table, by_number, report)
+    scores = dict(zip(index.get_feature_names_out(), index.transform(columns).T, strict=True))
+    report.add(bases=index.bases_)
+    rows.write_result(
+        arguments.output, table, used, rows.spread(scores, np.ones(len(table), bool)), report
+    )
+    return report
 
+
+def _read_features(
+    index: QualityIndex, table: Table, by_number: dict[int, str], report: Report
+) -> tuple[dict[Any, np.ndarray], Measurements]:
+    """Return the columns as the index takes them, and those of them that are amounts."""
+
+    def name_of(column: Any) -> str:
+        return by_number.get(column, str(column))
+
+    features = read_groups(index.groups)
+    prices = [] if index.price is None else [index.price]
+    amounts = dict.fromkeys([*prices, *(f.column for f in features if f.has_base)])
+    used = Measurements([], [], np.empty((len(table), 0)), {})
+    if amounts:
+        used = measurements(table, list(map(name_of, amounts)))
+        refuse_totals(table, used)
+    columns = dict(zip(amounts, used.values.T, strict=True))
+    for column, values in columns.items():
+        _check_amounts(name_of(column), values, column in prices)
+    columns |= {f.column: _words(table, name_of(f.column), f) for f in features if not f.has_base}
+    positions = find_columns(table, list(map(name_of, columns)))
+    rows.describe_input(table, replace(used, names=[table.names[p] for p in positions]), report)
+    return columns, used
+
+
+def _appraise(spec: dict[str, Any], table: Table, arguments: Namespace) -> Report:
+    report = Report()
     index = QualityIndex(spec["groups"], price=spec["price"], bases=spec.get("bases"))
+    columns, used = _read_features(index, table, {}, report)
     scores = index.fit_transform(columns)
     is_scored = np.isfinite(scores).all(axis=1)
     options: dict[str, Any] = {
@@ -56,7 +92,7 @@ def _appraise(spec: dict[str, Any], table: Table, arguments: Namespace) -> Repor
         options["grades"] = measurements(table, [spec["grades"]]).values[is_scored, 0]
     if "promising" in spec:
         (answer,) = read_groups({"": {"kind": "presence", "features": [spec["promising"]]}})
-        options["promising"] = answer.read(_words(table, answer))[is_scored]
+        options["promising"] = answer.read(_words(table, answer.column, answer))[is_scored]
     result = three_stage(scores[is_scored], random_state=arguments.seed, **options)
 
     titles = _titles(table, spec.get("name")).filter(is_scored)
@@ -66,28 +102,28 @@ def _appraise(spec: dict[str, Any], table: Table, arguments: Namespace) -> Repor
         report.add(
             f"No grade for {count(len(table) - len(titles), 'row')} with no price or quality."
         )
-    place = pl.Series(np.where(is_scored, is_scored.cumsum() - 1, -1)).replace(-1, None)
-    added = {name: pl.Series(_tidy(getattr(result, name))).gather(place) for name in _ADDED}
+    added = rows.spread({name: getattr(result, name) for name in _ADDED}, is_scored)
     rows.write_result(arguments.output, table, used, added, report)
+    if arguments.save:
+        save_model(index, arguments.save, report)
     if arguments.plot:
         with figure(arguments.plot, report) as (ax,):
             fastclust.plot.quality_price(result, names=titles.to_list(), ax=ax)
     return report
 
 
-def _check_amounts(columns: dict[str, np.ndarray], price: str) -> None:
-    for name, values in columns.items():
-        if (is_bad := values <= 0 if name == price else values < 0).any():
-            raise ValueError(
-                f"Column {name!r}, data row {is_bad.argmax() + 1}, has {values[is_bad][0]:g}. "
-                "Scores are ratios, so a price must be above 0 and other amounts at least 0. "
-                "Leave an unknown value empty."
-            )
+def _check_amounts(name: str, values: np.ndarray, is_price: bool) -> None:
+    if (is_bad := values <= 0 if is_price else values < 0).any():
+        raise ValueError(
+            f"Column {name!r}, data row {is_bad.argmax() + 1}, has {values[is_bad][0]:g}. "
+            "Scores are ratios, so a price must be above 0 and other amounts at least 0. "
+            "Leave an unknown value empty."
+        )
 
 
-def _words(table: Table, feature: Feature) -> np.ndarray:
+def _words(table: Table, name: str, feature: Feature) -> np.ndarray:
     """Return a column's cells, each spelt as the grade that it matches, and None for gaps."""
-    cells = table.cells.to_series(*find_columns(table, [feature.column])).cast(pl.String)
+    cells = table.cells.to_series(*find_columns(table, [name])).cast(pl.String)
     known = dict.fromkeys(table.style.gap_words) | {
         _plain(grade): grade for grade in feature.grades
     }
@@ -131,7 +167,3 @@ def _describe(result: Appraisal, titles: pl.Series, report: Report) -> None:
     best = titles.gather(np.argsort(-result.merit, kind="stable")[:_BEST_SHOWN]).to_list()
     report.add(f"Best by merit: {listing(best)}.", best=best, perceptron=n_promising, **sizes)
     report.add(f"The stages disagree on {count(n_disputed, 'row')}.", disagreements=n_disputed)
-
-
-def _tidy(values: np.ndarray) -> np.ndarray:
-    return values.round(6) if values.dtype.kind == "f" else values

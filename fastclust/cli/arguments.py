@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 from .._extras import require
+from ..io.output import TIFF_SUFFIXES
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
-IMAGE_SUFFIXES = (".png", ".tif", ".tiff")
-MAX_CLASSES = 255  # a PNG palette has 256 entries, and one is for no data
+IMAGE_SUFFIXES = (".png", *TIFF_SUFFIXES)
 _MAX_SEED = 2**32 - 1
 _MAX_THREADS = 1024
 
@@ -81,6 +81,14 @@ def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def refuse_options(arguments: argparse.Namespace, model: object, *names: str) -> None:
+    for name in names:
+        if getattr(arguments, name):
+            raise ValueError(
+                f"--{name} does not apply to this {type(model).__name__}. Leave it out."
+            )
 
 
 def path_to_file(text: str) -> Path:

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from ..io.errors import MAX_CLASSES
 from ..io.output import check_outputs
 from .arguments import (
     IMAGE_SUFFIXES,
-    MAX_CLASSES,
     Commands,
     Parser,
     add_fit_options,

@@ -4,11 +4,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from .._extras import require
-from ..io.output import check_outputs
+from ..io.output import TIFF_SUFFIXES, check_outputs
 from .arguments import IMAGE_SUFFIXES, Parser, add_plot_option, path_ending
 
 
 def add_picture_options(parser: Parser) -> None:
+    parser.add_argument(
+        "--mask",
+        type=Path,
+        metavar="FILE",
+        help="leave out the pixels where this image is black or transparent",
+    )
     parser.add_argument(
         "--overlay",
         type=path_ending(*IMAGE_SUFFIXES, ".jpg", ".jpeg"),
@@ -28,6 +34,6 @@ def check_picture_outputs(
     arguments: Namespace, inputs: list[Path], model: Path | None = None
 ) -> None:
     pictures = [arguments.output, arguments.overlay, arguments.confidence]
-    check_outputs([*pictures, arguments.plot, model], inputs)
-    if any(path and path.suffix.lower() in (".tif", ".tiff") for path in pictures):
+    check_outputs([*pictures, arguments.plot, model], [*inputs, arguments.mask])
+    if any(path and path.suffix.lower() in TIFF_SUFFIXES for path in pictures):
         require("rasterio", "geo", "Writing a TIFF")

@@ -13,10 +13,11 @@ import fastclust
 
 from ..image.colours import cluster_colours
 from ..image.pixels import Pixels
-from ..io.images import read_image, write_confidence, write_labels, write_picture
+from ..io.errors import MAX_CLASSES
+from ..io.images import read_image, read_mask, write_confidence, write_labels, write_picture
 from ..io.overlay import blend
 from ..io.palette import class_palette, distinct_palette
-from .arguments import MAX_CLASSES, fit_options
+from .arguments import fit_options
 from .figures import figure
 from .report import Report, count
 
@@ -30,13 +31,14 @@ class Result(NamedTuple):
     confidence: np.ndarray | None = None
 
 
-def read_picture(path: Path) -> Pixels:
+def read_picture(path: Path, mask: Path | None) -> Pixels:
     """Read an image, and keep libtiff from adding lines of its own to an error."""
     standard_error = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-            return read_image(path)
+            pixels = read_image(path)
+            return pixels.keep(read_mask(mask, pixels)) if mask else pixels
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
@@ -56,11 +58,7 @@ def classify_by_colour(pixels: Pixels, arguments: Namespace, report: Report) -> 
 def classify(segmenter: Any, pixels: Pixels, with_confidence: bool) -> Result:
     """Label an image with a fitted ImageSegmenter, in its scribbles' colours if it had any."""
     classes = segmenter.classes_
-    if classes.max() > MAX_CLASSES:
-        raise ValueError(
-            f"The model has a class {classes.max()}, and a label image holds up to {MAX_CLASSES}. "
-            "Renumber the classes, or call predict from Python."
-        )
+    _check_highest_class(classes.max())
     found = segmenter.predict(pixels.values, mask=pixels.mask, return_confidence=with_confidence)
     labels, confidence = found if with_confidence else (found, None)
     if hasattr(segmenter, "palette_"):
@@ -68,6 +66,21 @@ def classify(segmenter: Any, pixels: Pixels, with_confidence: bool) -> Result:
     palette = np.zeros((classes.max(), 3), np.uint8)
     palette[classes - 1] = class_palette(segmenter.colours_, pixels.values.dtype)
     return Result(labels, palette, None, confidence)
+
+
+def classify_by_blocks(model: Any, pixels: Pixels) -> Result:
+    """Label an image with a fitted MultilevelFCM."""
+    _check_highest_class(len(model.cluster_centers_))
+    labels = model.predict(pixels.values, mask=pixels.mask)
+    return Result(labels, class_palette(model.cluster_centers_, pixels.values.dtype))
+
+
+def _check_highest_class(highest: int) -> None:
+    if highest > MAX_CLASSES:
+        raise ValueError(
+            f"The model has a class {highest}, and a label image holds up to {MAX_CLASSES}. "
+            "Renumber the classes, or call predict from Python."
+        )
 
 
 def describe_classes(result: Result, start: float, report: Report) -> None:

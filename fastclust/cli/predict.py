@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ..io.output import check_outputs
-from .arguments import IMAGE_SUFFIXES, Commands, Parser, add_threads_option, path_ending
+from .arguments import (
+    IMAGE_SUFFIXES,
+    Commands,
+    Parser,
+    add_threads_option,
+    path_ending,
+    refuse_options,
+)
 from .image_options import add_picture_options, check_picture_outputs
 from .report import Report
 from .saving import set_everywhere
@@ -48,28 +55,25 @@ def add_parser(commands: Commands) -> Parser:
 
 
 def run(arguments: Namespace) -> Report:
+    from sklearn.utils.validation import check_is_fitted
+
+    from ..image.multilevel import MultilevelFCM
     from ..image.segmenter import ImageSegmenter
     from ..io.models import load
 
     model = load(arguments.model)
+    check_is_fitted(model, msg="The saved %(name)s is not fitted. Fit it, and save it again.")
     set_everywhere(model, n_threads=arguments.threads, verbose=sys.stderr.isatty())
-    is_for_images = isinstance(model, ImageSegmenter)
+    is_for_images = isinstance(model, ImageSegmenter | MultilevelFCM)
     if is_for_images != (arguments.output.suffix.lower() in IMAGE_SUFFIXES):
         kind, suffixes = ("images", IMAGE_SUFFIXES) if is_for_images else ("tables", TABLE_SUFFIXES)
         raise ValueError(
             f"The model is for {kind}. Give an output that ends in {' or '.join(suffixes)}."
         )
-    for option in (
-        ("memberships", "columns", "exclude")
-        if is_for_images
-        else ("overlay", "confidence", "plot")
-    ):
-        if getattr(arguments, option):
-            raise ValueError(
-                f"--{option} does not apply to this {type(model).__name__}. Leave it out."
-            )
     if is_for_images:
+        refuse_options(arguments, model, "memberships", "columns", "exclude")
         return _predict_image(model, arguments)
+    refuse_options(arguments, model, "mask", "overlay", "confidence", "plot")
     style = table_style(arguments)
     check_outputs([arguments.output], [arguments.model, arguments.input])
 
@@ -78,16 +82,19 @@ def run(arguments: Namespace) -> Report:
     return predict_table(model, arguments, style)
 
 
-def _predict_image(segmenter: Any, arguments: Namespace) -> Report:
-    from .pictures import classify, describe_classes, read_picture, write_pictures
+def _predict_image(model: Any, arguments: Namespace) -> Report:
+    from . import pictures
 
-    if not hasattr(segmenter, "classes_"):
-        raise ValueError(f"The ImageSegmenter in {arguments.model} is not fitted. Fit it first.")
     check_picture_outputs(arguments, [arguments.model, arguments.input])
-    report = Report(facts={"estimator": type(segmenter).__name__})
-    pixels = read_picture(arguments.input)
+    report = Report(facts={"estimator": type(model).__name__})
+    pixels = pictures.read_picture(arguments.input, arguments.mask)
+    model.set_params(channel_axis=-1)
     start = time.perf_counter()
-    result = classify(segmenter.set_params(channel_axis=-1), pixels, bool(arguments.confidence))
-    describe_classes(result, start, report)
-    write_pictures(result, pixels, arguments.input, arguments, report)
+    if hasattr(model, "predict_proba"):
+        result = pictures.classify(model, pixels, bool(arguments.confidence))
+    else:
+        refuse_options(arguments, model, "confidence")
+        result = pictures.classify_by_blocks(model, pixels)
+    pictures.describe_classes(result, start, report)
+    pictures.write_pictures(result, pixels, arguments.input, arguments, report)
     return report

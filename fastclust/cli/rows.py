@@ -12,6 +12,7 @@ from .report import Report, count
 
 _CLUSTERS_SHOWN = 30
 _COLUMNS_SHOWN = 8
+_DECIMALS = 6
 
 
 def describe_input(table: Table, used: Measurements, report: Report) -> None:
@@ -30,6 +31,14 @@ def describe_input(table: Table, used: Measurements, report: Report) -> None:
         report.add(f"Skipped {count(skipped, 'line')} above the table.", skipped_lines=skipped)
     if table.layout and table.header is None:
         report.add("The first row was read as data. If it names the columns, pass --header.")
+
+
+def check_column_count(names: list[str], n_wanted: int) -> None:
+    if len(names) != n_wanted:
+        raise ValueError(
+            f"The model takes {n_wanted} columns, but got {len(names)}: {listing(names)}. "
+            "Name the right ones, in order, with --columns."
+        )
 
 
 def cluster_sizes(labels: np.ndarray, n_clusters: int) -> np.ndarray:
@@ -88,8 +97,15 @@ def cluster_columns(labels: np.ndarray, memberships: np.ndarray | None = None) -
     columns: dict[str, Any] = {"cluster": pl.Series(labels).replace(-1, None)}
     if memberships is not None:
         for label, shares in enumerate(memberships.T):
-            columns[f"membership_{label}"] = np.where(labels < 0, np.nan, shares.round(6))
+            columns[f"membership_{label}"] = np.where(labels < 0, np.nan, shares.round(_DECIMALS))
     return columns
+
+
+def spread(columns: dict[str, Any], is_kept: np.ndarray) -> dict[str, pl.Series]:
+    """Turn columns for the kept rows into ones for all rows, with fractions to six places."""
+    places = pl.Series(np.where(is_kept, is_kept.cumsum() - 1, -1)).replace(-1, None)
+    series = {name: pl.Series(values).gather(places) for name, values in columns.items()}
+    return {name: s.round(_DECIMALS) if s.dtype.is_float() else s for name, s in series.items()}
 
 
 def write_result(

@@ -1,13 +1,13 @@
 """``fastclust segment``: an image file in, a label image out."""
 
 import time
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ..io.errors import MAX_CLASSES
 from .arguments import (
     IMAGE_SUFFIXES,
-    MAX_CLASSES,
     Commands,
     Parser,
     add_fit_options,
@@ -32,7 +32,10 @@ each in its mean colour. In the output, 0 is no data."""
 _EXAMPLES = """examples:
   fastclust segment photo.jpg -o classes.png --overlay check.jpg
   fastclust segment photo.jpg -k 8 -o colours.png --method kmeans
-  fastclust segment landsat.tif --labels scribbles.png -o cover.tif --save cover.fcl"""
+  fastclust segment landsat.tif --labels scribbles.png -o cover.tif --save cover.fcl
+  fastclust segment slide.png -k 4 -o tissue.png --mask section.png --features 4,16"""
+_TUNING = ("features", "relaxation", "min_size", "n_components", "stride", "tile_size")
+_MAX_SIZE = 10**9
 
 
 def add_parser(commands: Commands) -> Parser:
@@ -66,19 +69,50 @@ def add_parser(commands: Commands) -> Parser:
         "--method",
         default="auto",
         metavar="NAME",
-        help="auto (the default), kmeans for colour alone, or another method of ImageSegmenter",
-    )
-    parser.add_argument(
-        "--min-size",
-        type=whole_number(0, 10**9),
-        default=0,
-        metavar="N",
-        help="merge regions of fewer pixels into their neighbours",
+        help="a classifier: auto (the default), parzen, bayes, lloyd, lvq, fcm, som; "
+        "all six fused: sugeno, topsis, mean, product, vote; a published relaxation: "
+        "probabilistic, cognitive_map; or clusters of colour alone: kmeans, multilevel",
     )
     add_picture_options(parser)
     add_save_option(parser)
     add_fit_options(parser)
+    _add_tuning_options(parser)
     return parser
+
+
+def _add_tuning_options(parser: Parser) -> None:
+    group = parser.add_argument_group("tuning", "Each is chosen for you unless you give it.")
+    group.add_argument(
+        "--features",
+        type=_features,
+        metavar="NAME",
+        help="colour, texture, or the scales of texture in pixels, such as 4,16,64",
+    )
+    group.add_argument(
+        "--relaxation",
+        metavar="NAME",
+        help="how neighbours revise each other: guided, probabilistic, cognitive_map or none",
+    )
+    for flag, lowest, purpose in (
+        ("--min-size", 0, "merge regions of fewer pixels into their neighbours"),
+        ("--n-components", 1, "reduce the bands to this many principal components"),
+        ("--stride", 1, "classify every Nth pixel and those that stand out; 1 classifies all"),
+        ("--tile-size", 1, "the side of the tiles, which sets the memory in use"),
+    ):
+        group.add_argument(flag, type=whole_number(lowest, _MAX_SIZE), metavar="N", help=purpose)
+
+
+def _features(text: str) -> str | list[int]:
+    if not text[:1].isdecimal():
+        return text
+    try:
+        return [int(scale) for scale in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"give scales such as 4,16,64, not {text!r}") from None
+
+
+def _tuning(arguments: Namespace) -> dict[str, Any]:
+    return {name: value for name in _TUNING if (value := getattr(arguments, name)) is not None}
 
 
 def run(arguments: Namespace) -> Report:
@@ -88,8 +122,8 @@ def run(arguments: Namespace) -> Report:
     is_plain_clustering(arguments.method, arguments.labels is not None)  # refuses a bad method
     check_picture_outputs(arguments, [arguments.image, arguments.labels], arguments.save)
     report = Report(facts={"method": arguments.method})
-    pixels = read_picture(arguments.image)
-    needs_model = arguments.save or arguments.confidence or arguments.min_size
+    pixels = read_picture(arguments.image, arguments.mask)
+    needs_model = arguments.save or arguments.confidence or _tuning(arguments)
     if arguments.method == "kmeans" and arguments.classes and not needs_model:
         segmenter, result = None, classify_by_colour(pixels, arguments, report)
     else:
@@ -112,8 +146,8 @@ def _fit_and_classify(
     segmenter = ImageSegmenter(
         arguments.classes or "auto",
         method=arguments.method,
-        min_size=arguments.min_size,
         channel_axis=-1,
+        **_tuning(arguments),
         **fit_options(arguments),
     )
     segmenter.fit(pixels.values, scribbles.labels if scribbles else None, mask=pixels.mask)

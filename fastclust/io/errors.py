@@ -4,6 +4,7 @@ from os import PathLike
 
 MAX_PIXELS = 500_000_000
 MAX_SAMPLES = 4_000_000_000
+MAX_CLASSES = 255  # a PNG palette has 256 entries, and one is for no data
 MAX_COLUMNS = 100_000
 
 

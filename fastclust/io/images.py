@@ -15,9 +15,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from ..image.pixels import Pixels, drop_nan, from_pillow, mask_transparent
 from . import geotiff, tiff
 from .errors import UnreadableError, check_image_size, damaged, read_bytes
-from .output import atomic_output
-
-TIFF_SUFFIXES = (".tif", ".tiff")
+from .output import TIFF_SUFFIXES, atomic_output
 
 _FORMATS = ("PNG", "JPEG", "TIFF")
 _FAST_PNG: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE}
@@ -48,6 +46,28 @@ def read_image(path: Path) -> Pixels:
             path, "it is not an intact PNG, JPEG or TIFF image. Convert it to one of those."
         )
     return drop_nan(geotiff.read_geotiff(path) if pixels is None else pixels)
+
+
+def read_layer(path: Path, image: Pixels) -> Pixels:
+    """Read a file that marks the pixels of `image`, such as scribbles or a mask."""
+    if read_bytes(path, 3) == b"\xff\xd8\xff":
+        raise UnreadableError(path, "JPEG smears scribbles and masks. Export them as PNG.")
+    layer = read_image(path)
+    size, wanted = ("{1} x {0}".format(*pixels.values.shape) for pixels in (layer, image))
+    if size != wanted:
+        raise UnreadableError(
+            path, f"it is {size} pixels and the image is {wanted}. Make them equal."
+        )
+    return layer
+
+
+def read_mask(path: Path, image: Pixels) -> np.ndarray:
+    """Return True wherever a file is neither black nor transparent."""
+    values, is_opaque = read_layer(path, image)
+    mask = values.any(axis=-1) & (True if is_opaque is None else is_opaque)
+    if not mask.any():
+        raise UnreadableError(path, "it leaves out every pixel. Paint the part to use in white.")
+    return np.asarray(mask)
 
 
 def read_indices(path: Path) -> tuple[np.ndarray, np.ndarray] | None:

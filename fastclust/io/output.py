@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 STANDARD_STREAM = Path("-")
+TIFF_SUFFIXES = (".tif", ".tiff")
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..image.pixels import Pixels
-from .errors import UnreadableError, read_bytes
-from .images import read_image, read_indices
+from .errors import MAX_CLASSES, UnreadableError
+from .images import read_indices, read_layer
 from .palette import distinct_palette
-
-MAX_CLASSES = 255
 
 _BLACK, _WHITE = 0, 0xFFFFFF
 _DECODER_TOLERANCE = 12  # two programs decode one JPEG to slightly different levels
@@ -28,17 +26,7 @@ class Scribbles(NamedTuple):
 
 def read_scribbles(path: Path, image: Pixels) -> Scribbles:
     """A label image keeps its numbers. Painted colours are numbered in the order of their codes."""
-    if read_bytes(path, 3) == b"\xff\xd8\xff":
-        raise UnreadableError(path, "JPEG smears the colours of scribbles. Export them as PNG.")
-    drawing = read_image(path)
-    size, wanted = drawing.values.shape[1::-1], image.values.shape[1::-1]
-    if size != wanted:
-        raise UnreadableError(
-            path,
-            "it is {} x {} pixels and the image is {} x {}. Make them equal.".format(
-                *size, *wanted
-            ),
-        )
+    drawing = read_layer(path, image)
     scribbles = _numbered(path, drawing) or _painted(path, drawing, image)
     if np.count_nonzero(np.bincount(scribbles.labels[scribbles.labels > 0])) < 2:
         raise UnreadableError(

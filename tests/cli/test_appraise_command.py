@@ -86,3 +86,17 @@ def test_targets_and_bases_may_be_given(shell):
 def test_errors_take_one_line(shell, file, old, new, message):
     Path(file).write_text(Path(file).read_text().replace(old, new))
     assert message in shell.error(COMMAND)
+
+
+def test_newcomers_are_scored_on_the_saved_bases(shell):
+    shell.text(COMMAND, "--save", "index.fcl")
+    Path("new.csv").write_text("Price,body,wifi,mass,range\n100,Metal,yes,1.5,160\n")
+    shell.text("predict index.fcl new.csv -o scored.csv")
+    assert list(pd.read_csv("scored.csv").iloc[0, 5:]) == [0.75 * 5 / 3 + 0.25, 2]
+
+
+def test_an_index_fitted_on_an_array_takes_columns_in_order(shell):
+    fastclust.save(fastclust.QualityIndex({"a": {"features": [0]}}).fit([[40, 1]]), "index.fcl")
+    assert "takes 2 columns" in shell.error("predict index.fcl in.csv -o out.csv")
+    shell.text("predict index.fcl in.csv -o out.csv --columns range,mass")
+    assert list(pd.read_csv("out.csv")["quality"][:3]) == [2, 1, 1.5]

@@ -187,3 +187,22 @@ def test_k_is_chosen_when_not_given(shell, method):
     assert max(facts["scores"], key=facts["scores"].get) == "3"
     assert adjusted_rand_score(TRUTH, clusters()) == 1
     assert "Best: k = 3" in Path("k.svg").read_text()
+
+
+def test_a_row_with_no_values_gets_no_class(shell):
+    fastclust.save(fastclust.GaussianBayes().fit(FRAME[USED[:2]].astype(float), TRUTH), "m.fcl")
+    Path("new.csv").write_text("name,length_m,width_m\na,0.02,0\nb,NA,\nc,0.01,0.02\n")
+    assert shell.json("predict m.fcl new.csv -o out.csv --memberships")["unassigned"] == 1
+    result = pl.read_csv("out.csv")
+    assert result["class"].to_list() == [2, None, 1]
+    assert result["membership_2"].to_list() == [1, None, 0]
+
+
+def test_predict_refuses_totals_and_unfitted_models(shell):
+    shell.text("cluster in.csv -k 3 -o out.csv --save model.fcl")
+    Path("in.csv").write_bytes(Path("in.csv").read_bytes() + b",Total,0.6,0.4,324000\n")
+    assert "--skip-last 1" in shell.error("predict model.fcl in.csv -o again.csv")
+    shell.text("predict model.fcl in.csv -o again.csv --skip-last 1")
+    assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
+    fastclust.save(fastclust.KMeans(), "model.fcl")
+    assert "KMeans is not fitted" in shell.error("predict model.fcl in.csv -o again.csv")

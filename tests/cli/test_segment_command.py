@@ -6,6 +6,9 @@ import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+import fastclust
+from fastclust.image import options
+
 TRUTH = np.repeat([3, 1, 2], 12) * np.ones((24, 1), dtype=int)
 COLOURS = np.array([[0, 0, 0], [20, 20, 90], [200, 40, 40], [240, 240, 120]], dtype=np.uint8)
 
@@ -145,3 +148,40 @@ def test_every_geotiff_output_lies_where_the_input_does(shell):
     assert_array_equal(written["out"], TRUTH * (bands[0] > 0))
     assert_array_equal(written["sure"] > 0, bands[0] > 0)
     assert written["sure"].max() == pytest.approx(1, abs=0.05)
+
+
+def test_every_option_of_the_segmenter_is_offered(shell, stripes):
+    given = {"relaxation": "none", "min_size": 3, "n_components": 2, "stride": 2, "tile_size": 16}
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in given.items())
+    shell.text(f"segment in.png -k 3 -o out.png --save m.fcl --features 2,4 --seed 5 {flags}")
+    given |= {"n_classes": 3, "features": [2, 4], "random_state": 5}
+    saved = fastclust.load("m.fcl").get_params()
+    assert {name: saved.pop(name) for name in given} == given
+    assert set(saved) == {"method", "n_threads", "verbose", "channel_axis"}
+    shown = shell.text("segment --help")
+    assert all(name in shown for name in options.METHODS + options.RELAXATIONS + options.FEATURES)
+    assert "powers of two" in shell.error(
+        "segment in.png -k 3 -o b.png --method kmeans --features 3"
+    )
+
+
+@pytest.mark.parametrize("method", ["kmeans", "auto"])
+def test_a_mask_leaves_pixels_out(shell, stripes, method):
+    Image.fromarray(TRUTH < 3).save("mask.png")
+    line = f"segment in.png -k 2 --method {method} --mask mask.png -o"
+    shell.text(line, "out.png")
+    assert_array_equal(read("out.png"), TRUTH % 3)
+    assert "it is an input" in shell.error(line, "mask.png")
+    Image.fromarray(TRUTH < 0).save("mask.png")
+    assert "leaves out every pixel" in shell.error(line, "out.png")
+
+
+def test_a_multilevel_model_labels_an_image(shell, stripes):
+    fastclust.save(fastclust.MultilevelFCM(3, random_state=0).fit(COLOURS[TRUTH.T]), "m.fcl")
+    Image.fromarray(TRUTH < 3).save("mask.png")
+    facts = shell.json("predict m.fcl in.png -o out.png --mask mask.png --overlay over.png")
+    assert_array_equal(read("out.png"), TRUTH % 3)
+    assert facts["classes"][1]["colour"] == "#c82828"
+    assert "--confidence does not" in shell.error(
+        "predict m.fcl in.png -o b.png --confidence c.png"
+    )
