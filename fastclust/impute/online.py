@@ -95,7 +95,6 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from a whole table, discarding what was learnt before."""
-        self.__dict__.pop("state_", None)
         rows = self._read_rows(X, reset=True)
         filler = new_filler(self.method, self.forgetting, rows.n_features)
         self.n_iter_ = fit_table(

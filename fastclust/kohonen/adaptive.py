@@ -140,7 +140,6 @@ class AdaptiveKohonen(CenterClusterer):
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Discard what was learnt, and cluster the table X. For a stream use `partial_fit`."""
-        self.__dict__.pop("cluster_centers_", None)
         rows = self._read_rows(X, reset=True)
         check_n_clusters(self.n_clusters, rows.n_rows)
         weights = check_weights(sample_weight, rows.n_rows)

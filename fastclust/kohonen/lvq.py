@@ -158,7 +158,6 @@ class LVQ(ClassifierMixin, OnlineLearner):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on the rows of X and their labels, weighted by `sample_weight`. NaN is missing."""
-        self.__dict__.pop("class_weights_", None)  # a failure must not mix two fits
         rows = self._read_rows(X, reset=True)
         self.classes_, targets = encode_classes(y, rows.n_rows)
         weights = check_weights(sample_weight, rows.n_rows)

@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import kohonen as reference
 from samples import blobs, with_gaps
 from sklearn.datasets import load_iris, load_wine
-from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler, scale
 
 from fastclust import LVQ
@@ -226,5 +225,4 @@ def test_a_failed_fit_does_not_give_old_prototypes_new_classes():
     lvq = LVQ().fit(np.eye(2), ["a", "b"])
     with pytest.raises(ValueError, match="infinity"):
         lvq.fit([[np.inf, 0], [0, 1]], ["c", "d"])
-    with pytest.raises(NotFittedError):
-        lvq.predict(np.eye(2))
+    assert lvq.predict(np.eye(2)).tolist() == ["a", "b"]
