@@ -99,5 +99,5 @@ def _stands_alone(
         spread += np.nansum((points[own] - centers[new]) ** 2 * counts[ids[own], None])
     peak, valley = found[:, -1], found[:, :-1].min(axis=1)
     # In many dimensions the mean of any few rows lies apart from the rest, by radius / sqrt(size).
-    is_far = lengths.min() * size**2 > 4 * spread
+    is_far = size > 0 and lengths.min() * size > 4 * spread / size
     return is_far and ((peak > 2 * valley) & (peak - valley > 3 * np.sqrt(peak + valley))).all()

@@ -101,7 +101,7 @@ class Perceptron(ClassifierMixin, RowEstimator):
             f"{finding} The mean weights are kept, and get {n_wrong} training rows wrong. "
             "LVQ can follow a bent border.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:

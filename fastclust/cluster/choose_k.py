@@ -185,7 +185,7 @@ def fit_auto(estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None) -> A
             warnings.warn(
                 f"n_clusters='auto' chose {most}, the most that it tries here. "
                 "Call choose_k with a wider k_range to be sure of it.",
-                stacklevel=3,
+                stacklevel=4,
             )
     unfitted = vars(clone(estimator))
     vars(estimator).update({name: v for name, v in vars(best).items() if name not in unfitted})

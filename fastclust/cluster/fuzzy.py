@@ -135,7 +135,7 @@ class FuzzyCMeans(CenterClusterer):
         self.noise_distance_ = noise if noise < np.inf else None
         self.labels_, self.objective_, self.n_iter_ = fit.labels, fit.objective, fit.n_iter
         self._warn_if_empty(fit.n_empty)
-        warn_if_merged(fit)
+        warn_if_merged(fit, stacklevel=4)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -167,10 +167,10 @@ class FuzzyCMeans(CenterClusterer):
         return rows, Model(centers, check_m(self.m_), norm, self.noise_distance_ or np.inf)
 
 
-def warn_if_merged(fit: FuzzyFit) -> None:
+def warn_if_merged(fit: FuzzyFit, stacklevel: int = 3) -> None:
     if fit.better_m:
         warnings.warn(
             f"Some centres merged at m={fit.model.m:g}. Try m={fit.better_m:g}, or m='auto'.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
