@@ -285,7 +285,24 @@ def _check_probabilities(proba: ArrayLike, name: str, mask: ArrayLike | None) ->
             f"{name} must lie between 0 and 1, but holds {low if low < 0 else high}. "
             "Apply a softmax to logits, and divide bytes by 255."
         )
+    if not _sums_to_one(values, -1):
+        for axis in range(values.ndim - 2):
+            if values.shape[axis] > 1 and _sums_to_one(values, axis):
+                raise ValueError(
+                    f"{name} sums to 1 along axis {axis}, but the classes must be last. "
+                    f"Pass np.moveaxis({name}, {axis}, -1)."
+                )
     return pixels
+
+
+def _sums_to_one(values: np.ndarray, axis: int) -> bool:
+    """Judge by a sparse grid of pixels, without those that are empty."""
+    values = np.moveaxis(values, axis, -1)
+    grid = tuple(slice(None, None, length // 16 + 1) for length in values.shape[:-1])
+    with np.errstate(over="ignore", invalid="ignore"):  # a masked pixel may hold anything
+        sums = values[grid].sum(axis=-1, dtype=np.float64)
+    is_one = np.abs(sums[sums > 0] - 1) < 0.02
+    return bool(len(is_one) and is_one.all())
 
 
 def _check_guide(guide: Any, proba: Pixels, mask: np.ndarray | None) -> Pixels:

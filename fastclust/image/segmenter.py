@@ -15,7 +15,7 @@ from .._core.threads import resolve_threads
 from ..classify.fusion import FusionClassifier, base_classifier, fit_with_groups
 from ..classify.prototypes import PrototypeClassifier
 from . import discovery, options, relaxation, training
-from .bands import principal_axes, sample_positions, values_at
+from .bands import principal_axes, project, sample_positions, values_at
 from .colours import check_n_classes, dark_to_light, warn_of_few_classes
 from .features import count_features
 from .labelling import Labeller
@@ -64,7 +64,8 @@ class ImageSegmenter(BaseEstimator):
     min_size : int, default=0
         A region of fewer pixels joins its largest neighbour.
     n_components : int or "auto", default="auto"
-        Reduce the bands to this many principal components. "auto" keeps up to 8.
+        Reduce the bands to this many principal components. "auto" keeps up to 8, without the faint
+        ones in which no class of `labels` differs from the whole image.
     stride : int or "auto", default="auto"
         Classify every `stride`-th pixel along each axis, and each pixel whose colour is unlike
         those around it; the rest copy the most similar one. 1 classifies all. "auto" is 1 for
@@ -210,13 +211,20 @@ class ImageSegmenter(BaseEstimator):
                 f"The segmenter was fitted on {self._n_axes} axes and {self.n_channels_} "
                 f"channel(s), but this image has {len(shape)} and {n_channels}."
             )
-        depth = _bit_depth(pixels.values)
-        if depth and self._bit_depth and depth != self._bit_depth:
-            raise ValueError(
-                f"The segmenter was fitted on {self._bit_depth}-bit values, but this image has "
-                f"{depth}-bit ones. Bring it to the same units, as floats."
-            )
+        self._check_units(pixels.values)
         return pixels
+
+    def _check_units(self, values: np.ndarray) -> None:
+        """Refuse to mix 8 bits, 16 bits and shares from 0 to 1."""
+        depth = _bit_depth(values)
+        if depth == self._bit_depth:
+            return
+        fitted, given = _units(self._bit_depth, self.colours_), _units(depth, values)
+        if fitted and given:
+            raise ValueError(
+                f"The segmenter was fitted on {fitted}, but this image has {given}. "
+                "Bring it to the same units, as floats."
+            )
 
     def _fit(self, pixels: Pixels, labels: Any) -> Self:
         self.__dict__.pop("classifier_", None)
@@ -241,9 +249,13 @@ class ImageSegmenter(BaseEstimator):
                     f"n_classes={self.n_classes}, but labels marks {len(np.unique(classes))} "
                     "classes. Leave n_classes out when you give labels."
                 )
+            n_threads = resolve_threads(self.n_threads)
+            positions, classes = training.around_clicks(pixels, positions, classes, n_threads)
         values = values_at(pixels, positions)
         anywhere = sample_positions(pixels, _BAND_SAMPLE, rng)
         self._fit_bands(values_at(pixels, anywhere), values)
+        if labels is not None and self.n_components == "auto":
+            self._drop_noise(values, classes)
         self._reads_bands = is_plain and not self.scales_
         self._multilevel: Any = None
         table = values if self._reads_bands else self._scanner().features_at(pixels, positions)
@@ -275,6 +287,11 @@ class ImageSegmenter(BaseEstimator):
             np.concatenate([anywhere, marked]),
             options.whole_or_auto("n_components", self.n_components, 8),
         )
+
+    def _drop_noise(self, values: np.ndarray, classes: np.ndarray) -> None:
+        colours = project(values, self._mean, self._axes, resolve_threads(self.n_threads))
+        kept = training.telling_components(colours, classes, self._variances)
+        self._axes, self._variances = self._axes[kept], self._variances[kept]
 
     def _discover(
         self, pixels: Pixels, positions: np.ndarray, table: np.ndarray, is_plain: bool, rng: Any
@@ -386,3 +403,11 @@ def _class_means(values: np.ndarray, classes: np.ndarray, names: np.ndarray) -> 
 def _bit_depth(values: np.ndarray) -> int:
     """Return 8 or 16 for the two kinds of picture whose units differ, else 0."""
     return 8 * values.itemsize if values.dtype.kind == "u" and values.itemsize <= 2 else 0
+
+
+def _units(depth: int, values: np.ndarray) -> str | None:
+    """Name the units of values that show them."""
+    if depth:
+        return f"{depth}-bit values"
+    is_in_shares = values.dtype.kind == "f" and not (values > 1).any() and not (values < 0).any()
+    return "values from 0 to 1" if is_in_shares and ((values > 0) & (values < 1)).any() else None

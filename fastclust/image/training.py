@@ -3,13 +3,20 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtri
 
+from .._core.nearest import nearest
 from ..classify.bandwidths import MAX_ROWS, SCALE_TIMES_BANDWIDTH, held_out, scott_bandwidth
+from .bands import values_at
 from .features import count_features
 from .pixels import Pixels
 
 MAX_TRAINING_PIXELS = 16_384
 _FEWEST_OF_A_CLASS = 256
+_FEW_CLICKS = 10
+_CLICK_RADIUS = 2
+_FAINT = 0.1  # of the first component's variance
+_CHANCE = 1e-3
 _SMALLEST_CELL = 8
 _COVER = 0.6
 FAR_SPAN = 64  # labels this far apart are strokes, or lie in one part of the image
@@ -51,6 +58,45 @@ def labelled_pixels(
         kept = np.sort(np.concatenate(drawn))
         positions, classes = positions[kept], classes[kept]
     return positions, classes.astype(np.min_scalar_type(int(names[-1])))
+
+
+def around_clicks(
+    pixels: Pixels, positions: np.ndarray, classes: np.ndarray, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give a class of very few pixels those next to them that are nearest to it in colour.
+
+    Single pixels do not show which features are only noise.
+    """
+    _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    clicks, shape = np.flatnonzero(counts[codes] < _FEW_CLICKS), pixels.values.shape[:-1]
+    if not 0 < len(clicks) <= _FEWEST_OF_A_CLASS:
+        return positions, classes
+    moves = np.indices((2 * _CLICK_RADIUS + 1,) * len(shape)).reshape(len(shape), 1, -1)
+    around = np.array(np.unravel_index(positions[clicks], shape))[..., None] + moves - _CLICK_RADIUS
+    near = np.ravel_multi_index(tuple(around), shape, mode="clip").ravel()
+    owners = classes[clicks].repeat(moves.size // len(shape))
+    if pixels.mask is not None:
+        near, owners = near[pixels.mask.flat[near]], owners[pixels.mask.flat[near]]
+    match, _ = nearest(values_at(pixels, near), values_at(pixels, positions), n_threads=n_threads)
+    agrees = classes[match] == owners
+    grown, first = np.unique(np.concatenate([positions, near[agrees]]), return_index=True)
+    return grown, np.concatenate([classes, owners[agrees]])[first]
+
+
+def telling_components(
+    colours: np.ndarray, classes: np.ndarray, variances: np.ndarray
+) -> np.ndarray:
+    """Mark the components that are strong, or in which some class differs from the whole image.
+
+    The rest are noise, whose local means would seem to tell a few dabs of paint apart.
+    """
+    squares = []
+    for name in np.unique(classes):
+        scores = colours[classes == name] / np.sqrt(variances)
+        shift, widening = scores.mean(axis=0), ((scores**2).mean(axis=0) - 1) / np.sqrt(2)
+        squares += [len(scores) * shift**2, len(scores) * widening**2]
+    is_beyond_chance = np.sum(squares, axis=0) > chdtri(len(squares), _CHANCE)
+    return np.asarray(is_beyond_chance | (variances >= _FAINT * variances[0]))
 
 
 def unlabelled_span(positions: np.ndarray, anywhere: np.ndarray, shape: tuple[int, ...]) -> int:

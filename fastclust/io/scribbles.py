@@ -13,6 +13,7 @@ from .palette import distinct_palette
 _BLACK, _WHITE = 0, 0xFFFFFF
 _DECODER_TOLERANCE = 12  # two programs decode one JPEG to slightly different levels
 _FEW_COLOURS = 16  # a brush with smooth edges leaves more than this
+_DARKEST_PAINT = 32  # nobody paints in darker greys, so those are class numbers
 _EDGE_WIDTH = 2
 _EDGE_SHARE = 0.9
 
@@ -46,7 +47,7 @@ def _numbered(path: Path, drawing: Pixels) -> Scribbles | None:
         blank = _background(_codes(values), mask)
         is_label_image = np.array_equal(blank, indices == 0) and not _is_smooth(indices)
         return Scribbles(indices, colours[1 : int(indices.max()) + 1]) if is_label_image else None
-    if values.shape[-1] != 1:
+    if values.shape[-1] != 1 and (values.max() >= _DARKEST_PAINT or np.ptp(values, axis=-1).any()):
         return None
     numbers = values[..., 0] if mask is None else np.where(mask, values[..., 0], 0)
     if values.dtype == np.uint8 and _is_on_white(numbers == 255):

@@ -109,3 +109,11 @@ def test_sweeps_in_bands_stop_as_whole_ones_do(rng, monkeypatch, noisy_from):
     proba[noisy_from:] = rng.dirichlet([1, 1], (150 - noisy_from, 140))
     expected = reference.published(proba, proba, np.ones((150, 140), bool))
     assert_allclose(relax(proba, rule="probabilistic"), expected, atol=1e-7)
+
+
+def test_classes_first_are_refused():
+    proba = np.random.default_rng(0).dirichlet([1, 1, 1], (20, 30))
+    for axis, wrong in enumerate([np.moveaxis(proba, -1, 0), np.moveaxis(proba[None], -1, 1)]):
+        with pytest.raises(ValueError, match=rf"moveaxis\(proba, {axis}, -1\)"):
+            relax(wrong)
+    np.testing.assert_allclose(relax(proba / 2), relax(proba), atol=1e-6)

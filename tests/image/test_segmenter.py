@@ -232,3 +232,40 @@ def test_multilevel_gives_the_labels_of_its_estimator_in_any_tiles(rng):
     image = painted(blocks(rng, 27), rng, 30)
     expected = fastclust.MultilevelFCM(3, random_state=0).fit(image).labels_
     assert_array_equal(segment(image, 3, method="multilevel", tile_size=25), expected)
+
+
+def halves(n_channels):
+    truth = np.repeat([1, 2], 30) * np.ones((48, 1), int)
+    return 60 * truth[..., None] + np.random.default_rng(0).normal(
+        0, 6, (48, 60, n_channels)
+    ), truth
+
+
+@pytest.mark.parametrize("n_channels", [1, 3, 30])
+def test_one_click_on_each_class_is_enough(n_channels):
+    image, truth = halves(n_channels)
+    clicks = np.zeros_like(truth)
+    clicks[0, 0], clicks[20, 30] = 1, 2  # in a corner, and at the border between the classes
+    image[1, 1] = np.nan
+    assert (ImageSegmenter().fit_predict(image, clicks) != truth).mean() < 0.01
+
+
+def test_bytes_and_shares_of_one_are_not_mixed():
+    image, truth = halves(3)
+    levels = image.astype(np.uint8)
+    for fitted, given in (levels, levels / 255), (levels / 255, levels):
+        with pytest.raises(ValueError, match=r"from 0 to 1.* same units"):
+            ImageSegmenter(2).fit(fitted).predict(given)
+    for fitted, given in (levels, image), (image, levels):
+        model = ImageSegmenter(2).fit(fitted)
+        assert (model.predict(given) == truth).all()
+        assert (model.predict(image * 0) > 0).all()
+
+
+@pytest.mark.parametrize("change", [lambda band: band + 12, lambda band: (band - 60) * 3 + 60])
+def test_a_class_that_shows_only_in_a_faint_band_is_learnt(change):
+    image, truth = halves(6)
+    truth[8:28, 5:25] = 3
+    image[8:28, 5:25, 2] = change(image[8:28, 5:25, 2])
+    marks = truth * (np.random.default_rng(1).random(truth.shape) < 0.15)
+    assert (ImageSegmenter().fit_predict(image, marks)[truth == 3] == 3).mean() > 0.8

@@ -89,3 +89,8 @@ def test_a_result_serves_as_scribbles(tmp_path, name, labels):
 def test_bad_scribbles_say_what_to_change(tmp_path, values, name, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, Image.fromarray(values), name)
+
+
+def test_class_numbers_saved_as_rgb_stay_numbers(tmp_path):
+    Image.fromarray(MARKS * 3).convert("RGB").save(tmp_path / "a.png")
+    assert np.array_equal(read_scribbles(tmp_path / "a.png", Pixels(PHOTO)).labels, MARKS * 3)
