@@ -209,7 +209,8 @@ class ImageSegmenter(BaseEstimator):
         if (len(shape), n_channels) != (self._n_axes, self.n_channels_):
             raise ValueError(
                 f"The segmenter was fitted on {self._n_axes} axes and {self.n_channels_} "
-                f"channel(s), but this image has {len(shape)} and {n_channels}."
+                f"channel(s), but this image has {len(shape)} and {n_channels}. "
+                "Give it an image of the same kind."
             )
         self._check_units(pixels.values)
         return pixels

@@ -206,3 +206,9 @@ def test_predict_refuses_totals_and_unfitted_models(shell):
     assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
     fastclust.save(fastclust.KMeans(), "model.fcl")
     assert "KMeans is not fitted" in shell.error("predict model.fcl in.csv -o again.csv")
+
+
+def test_adaptive_is_not_misled_by_a_file_sorted_by_class(shell, public_data):
+    shell.text("cluster -k 3 -o out.csv --method adaptive", public_data / "tables/penguins.csv")
+    result = pd.read_csv("out.csv").dropna(subset="cluster")
+    assert adjusted_rand_score(result["species"], result["cluster"]) > 0.75
