@@ -42,6 +42,7 @@ cdef cppclass Centers[T]:
     Py_ssize_t stride
     T* columns  # up to four features: [feature][centre], and then the centres' numbers
     Py_ssize_t column_stride
+    bint is_whole  # set with `columns`: all values are small whole numbers, as in a palette
     T* offsets  # the part of the score that depends on the centre alone
     T relative_error
     T floor_error
@@ -203,8 +204,13 @@ cdef inline int pack_columns(Centers[real]* centers, list owner) except -1:
     """The last vector is filled up with copies of the last centre."""
     cdef Py_ssize_t c, j, k = centers.count, d = centers.n_features
     cdef Py_ssize_t stride = round_up(k, VECTOR_BYTES // sizeof(real))
+    cdef real value
     centers.columns = <real*>reserve(owner, (d + 1) * stride * sizeof(real))
     centers.column_stride = stride
+    centers.is_whole = centers.precise == NULL
+    for j in range(k * d):
+        value = centers.values[j]
+        centers.is_whole &= fabs(value) < 1e6 and value == <int>value
     for c in range(stride):
         for j in range(d):
             centers.columns[j * stride + c] = centers.values[min(c, k - 1) * d + j]

@@ -86,12 +86,23 @@ cdef inline void mask_gaps(
     store(block.norms + i, splat(<real>d) / observed)
 
 
+cdef inline unsigned whole_lanes(const Vec[real]* x, Py_ssize_t d, Vec[real] best) noexcept nogil:
+    """Mark the rows of small whole numbers. Against such centres they score exactly, ties too."""
+    cdef Vec[real] rounded, shift = splat(<real>(3 * 2.0 ** 22 if real is float else 3 * 2.0 ** 51))
+    cdef unsigned whole = lane_bits(less(best, splat(<real>4e6)))
+    cdef Py_ssize_t j
+    for j in range(d):
+        rounded = x[j] + shift - shift
+        whole &= ~lane_bits(less(rounded, x[j]) | less(x[j], rounded))
+    return whole
+
+
 cdef inline void rank_tiles(Block[real]* block, Width* _width) noexcept nogil:
     cdef Py_ssize_t t, place, count, c, v, i, j, n = lanes(block), k = block.centers.count
     cdef Py_ssize_t d = 0 if Width is Stored else 4 if Width is Gappy else sizeof(Width)
     cdef Py_ssize_t n_features = block.source.n_features if Width is Gappy else d
     cdef Py_ssize_t step = 16 // sizeof(real)
-    cdef bint is_boxed = Width is not Stored and Width is not Gappy and 24 <= k <= BOXED_CENTERS
+    cdef bint is_boxed = Width is not Stored and Width is not Gappy and 48 <= k <= BOXED_CENTERS
     cdef const real* centers = block.centers.packed
     cdef const real* numbers = block.centers.columns + n_features * block.centers.column_stride
     cdef real* scores
@@ -149,6 +160,8 @@ cdef inline void rank_tiles(Block[real]* block, Width* _width) noexcept nogil:
             store_integers(block.labels + i, label[v])
             limit = doubt_limit(block, i, best[v])
             doubtful = lane_bits(~less(limit, second[v]))
+            if doubtful and d and Width is not Gappy and block.centers.is_whole:
+                doubtful &= ~whole_lanes(x + 4 * v, d, best[v])
             if doubtful:
                 store(&limits[0], limit)
                 settle_lanes(block, i, doubtful, limits)

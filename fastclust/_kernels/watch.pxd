@@ -1,6 +1,6 @@
 """Ctrl-C inside the work on a single row, which takes seconds with thousands of columns."""
 
-from .parallel cimport SIGNAL_INTERVAL_MS, milliseconds, run_signal_handlers
+from .parallel cimport SIGNAL_INTERVAL_US, microseconds, run_signal_handlers
 
 cdef extern from "<atomic>" nogil:
     cppclass Flag "std::atomic<bool>":
@@ -14,7 +14,7 @@ cdef struct Watch:  # one for each thread
 
 
 cdef inline void open_watch(Watch* watch, Flag* has_raised, bint may_look) noexcept nogil:
-    watch.has_raised, watch.may_look, watch.looked = has_raised, may_look, milliseconds()
+    watch.has_raised, watch.may_look, watch.looked = has_raised, may_look, microseconds()
     has_raised.store(False)
 
 
@@ -25,11 +25,11 @@ cdef inline bint has_stopped(const Watch* watch) noexcept nogil:
 
 cdef inline bint should_stop(Watch* watch) noexcept nogil:
     """As has_stopped, after running the handlers if that is due."""
-    if watch.may_look and milliseconds() - watch.looked > SIGNAL_INTERVAL_MS:
+    if watch.may_look and microseconds() - watch.looked > SIGNAL_INTERVAL_US:
         with gil:
             if not has_stopped(watch) and run_signal_handlers() != 0:
                 watch.has_raised.store(True)
-        watch.looked = milliseconds()
+        watch.looked = microseconds()
     return has_stopped(watch)
 
 

@@ -147,10 +147,12 @@ def test_infinity_is_found_anywhere(isa, rng, d, bad, metric):
 @pytest.mark.parametrize("d", [1, 2, 3, 4])
 def test_rows_that_lie_close_to_their_neighbours(isa, rng, d, dtype):
     X = rng.integers(-1, 2, (3000, d)).cumsum(axis=0).astype(dtype)
-    for centers in [X[::40], X[:: 3000 // 25] + 1e-9 * rng.random((25, d))]:
+    for centers in [X[::40], X[::40] + 0.5, X[::60] + 1e-9 * rng.random((50, d))]:
         labels, distances = nearest(X, centers)
         assert_array_equal(labels, reference.nearest(X, centers)[0])
         assert_allclose(distances, reference.nearest(X, centers)[1], rtol=1e-6)
+    X[::3] += 2.0**-12
+    assert_array_equal(nearest(X, X[1::39])[0], reference.nearest(X, X[1::39])[0])
     X[1234, 0] = np.nan
     assert_array_equal(nearest(X, centers)[0], reference.nearest(X, centers)[0])
 
