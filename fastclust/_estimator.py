@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
+    ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
     ClusterMixin,
     TransformerMixin,
@@ -55,8 +56,8 @@ class RowEstimator(BaseEstimator):
         if not reset and "n_features_in_" not in self.__dict__:
             check_is_fitted(self, "n_features_in_")
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
-        if not reset and hasattr(X, "columns"):  # wrong names explain more than wrong values
-            validate_data(self, X, reset=False, skip_check_array=True)
+        if not reset and hasattr(X, "columns") and not self._has_fitted_names(X):
+            validate_data(self, X, reset=False, skip_check_array=True)  # before any wrong value
         allow_sparse = is_sparse(X) and get_tags(self).input_tags.sparse
         rows = as_rows(X, getattr(self, "metric", "euclidean"), allow_sparse=allow_sparse)
         # scikit-learn's checks take far longer than a small prediction.
@@ -67,10 +68,30 @@ class RowEstimator(BaseEstimator):
             validate_data(self, checked, reset=reset, skip_check_array=True)
         return rows
 
+    def _has_fitted_names(self, frame: Any) -> bool:
+        names = self.__dict__.get("feature_names_in_")
+        return names is not None and np.asarray(frame.columns, object).tolist() == names.tolist()
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class RowClassifier(ClassifierMixin, RowEstimator):
+    """A classifier whose input the engine reads."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows whose class is predicted rightly."""
+        predicted, truth = self.predict(X), np.asarray(y)
+        kinds = {predicted.dtype.kind, truth.dtype.kind}
+        is_plain = truth.shape == predicted.shape and (kinds <= set("iub") or kinds == {"U"})
+        if is_plain and sample_weight is None:  # scikit-learn's checks outlast the prediction
+            return float((predicted == truth).mean())
+
+        from sklearn.metrics import accuracy_score
+
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
 
 class CenterClusterer(

@@ -63,11 +63,17 @@ def frame_values(frame: Any, name: str) -> np.ndarray | list[np.ndarray]:
         return [_polars_values(column, name) for column in frame.get_columns()]
     if not hasattr(frame, "iloc"):
         return as_table(frame, name)
-    if frame.size <= _SMALL_FRAME:
-        dtypes = set(frame.dtypes)
-        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "fiu":
-            return as_array(frame.to_numpy(), name)
+    dtypes = set(frame.dtypes.to_numpy())
+    is_uniform = len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype)
+    if is_uniform and dtype.kind in "fiu" and (frame.size <= _SMALL_FRAME or _is_one_array(frame)):
+        return as_array(frame.to_numpy(), name)
     return [_pandas_values(column, name) for _, column in frame.items()]
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Say whether `to_numpy` gives a view."""
+    head = frame.iloc[:1]
+    return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
 def _pandas_values(column: Any, name: str) -> np.ndarray:

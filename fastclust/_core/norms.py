@@ -62,6 +62,7 @@ class Norm(NamedTuple):
                 precisions = self.factors.transpose(0, 2, 1) @ self.factors
                 if self.volumes is not None:
                     precisions /= self.volumes[:, None, None]
+                precisions = _stacked(precisions)
         return Packed(rounded, origin, scales, factors, precisions, scored)
 
 
@@ -122,6 +123,15 @@ def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return values
     with np.errstate(over="ignore"):  # the kernel reports what overflows
         return values.astype(dtype)
+
+
+def _stacked(matrices: np.ndarray) -> np.ndarray:
+    """Interleave matrices eight at a time, for conditional.pxd. A lone one stays as it is."""
+    k, d, _ = matrices.shape
+    if k == 1:
+        return matrices
+    padded = matrices[np.minimum(np.arange(k + -k % 8), k - 1)]
+    return padded.reshape(-1, 8, d * d).transpose(0, 2, 1).copy()
 
 
 def _apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from .centers cimport SPARE_CENTERS, open_centers, pack_centers
 from .exact cimport add_scaled
 from .layout cimport write_by_row
 from .memberships cimport Fuzziness, as_fuzziness, find_lowest, find_shares
-from .norms cimport Norm, NormScratch, add_scatter, score_by_norm
+from .norms cimport Norm, NormScratch, add_scatters, carve_norm_scratch, open_norm, score_by_norm
 from .power cimport power
 from .rank cimport rank_centers
 from .scan cimport Scan, Span, block_capacity, carve, open_blocks, plan_scan, run_scan
@@ -61,15 +61,10 @@ cdef Py_ssize_t lay_out(
 ) noexcept nogil:
     """Carve a thread's memory from `start`, and return its size."""
     cdef char* memory = start
-    cdef Py_ssize_t d = source.n_features, side = round_up(d, 4)
     scratch.weights = <real*>carve(&memory, capacity * sizeof(real))
     scratch.tops = <real*>carve(&memory, capacity * sizeof(real))
     if job.norm.factors:
-        scratch.norm.offsets = <real*>carve(&memory, capacity * side * sizeof(real))
-        scratch.norm.mapped = <real*>carve(&memory, 2 * side * VECTOR_BYTES)
-        scratch.norm.gaps = <Py_ssize_t*>carve(&memory, d * sizeof(Py_ssize_t))
-        scratch.norm.pulls = <double*>carve(&memory, d * sizeof(double))
-        scratch.norm.inverse = <double*>carve(&memory, source.has_gaps * d * d * sizeof(double))
+        carve_norm_scratch(&scratch.norm, source, capacity, &memory)
     cdef Py_ssize_t size = 0
     if job.sums_size:
         scratch.sums.origin = job.norm.origin
@@ -156,7 +151,7 @@ cdef inline void measure_block(
 cdef void visit(Block[real]* block, Span span) noexcept nogil:
     cdef Job[real]* job = <Job[real]*>block.job
     cdef Scratch[real] scratch
-    cdef Py_ssize_t i, c, k = block.centers.count, start = job.first_row + span.start
+    cdef Py_ssize_t i, k = block.centers.count, start = job.first_row + span.start
     cdef Py_ssize_t stop = min(job.first_row + span.stop, block.source.n_rows)
     cdef double* slot = job.slots + span.index * job.slot_size
     memset(slot, 0, job.slot_size * sizeof(double))
@@ -180,27 +175,13 @@ cdef void visit(Block[real]* block, Span span) noexcept nogil:
             if block.centers.is_expanded and not scratch.sums.n_wide_columns:
                 transpose_rows(block)
             add_block(block, &scratch.sums, scratch.weights, slot + <int>HEAD)
-        for c in range(k if job.scatter_size else 0):
-            add_scatter(
-                block, &job.norm, &scratch.norm, c, scratch.weights,
-                slot + <int>HEAD + job.sums_size + c * (job.scatter_size // k),
+        if job.scatter_size:
+            add_scatters(
+                block, &job.norm, &scratch.norm, scratch.weights, slot + <int>HEAD + job.sums_size
             )
         start += block.count
     if job.sums_size:
         flush_sums(block, &scratch.sums, slot + <int>HEAD)
-
-
-cdef int open_norm(Norm[real]* norm, model, Py_ssize_t d) except -1:
-    centers, origin, scales, factors, precisions, _ = model
-    cdef Py_ssize_t count = 1 if factors is None else len(factors)
-    if count != 1 and count != len(centers):
-        raise TypeError("The norm does not match the centres.")
-    norm.is_shared = count == 1
-    bind(&norm.centers, centers, len(centers) * d)
-    bind(&norm.origin, origin, d)
-    bind(&norm.scales, scales, d)
-    bind(&norm.factors, factors, count * round_up(d, 4) * round_up(d, 4))
-    return bind(&norm.precisions, precisions, count * d * d)
 
 
 cdef int open_pass(

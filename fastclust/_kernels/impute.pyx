@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -203,28 +204,63 @@ cdef void sum_span(void* context, Py_ssize_t part, int thread) noexcept nogil:
             add_row(job.parts + part, &job.filler.gaussian, &worker.solver, &worker.feed)
 
 
-def improve(model, rows, int n_threads):
-    """Take one step of expectation-maximisation on checked rows, and return its size."""
-    cdef Job job
-    cdef list owner = []
-    open_job(&job, model, rows, None, n_threads, owner)
+cdef int sum_rows(Job* job, list owner) except -1:
+    """Fill each row, and add it to the pending sums."""
     cdef Py_ssize_t part, width = job.filler.width, size = sums_size(width)
     cdef Py_ssize_t n_parts = min(job.n_spans, MAX_PARTS, max(2, PARTS_BYTES // (8 * size)))
-    cdef double change
+    n_parts = min(n_parts, 2 + job.n_rows // (4 * width))  # a merge costs as much as `width` rows
     job.parts = <Sums*>reserve(owner, n_parts * sizeof(Sums))
     for part in range(n_parts):
         place_sums(job.parts + part, reserve_zeros(owner, size), width)
     while job.first_span < job.n_spans:
-        run_spans(sum_span, &job, n_parts, job.n_threads)
+        run_spans(sum_span, job, n_parts, job.n_threads)
         PyErr_CheckSignals()
         job.first_span += n_parts
     with nogil:
         for part in range(n_parts):
             finish_sums(job.parts + part, width)
             merge_sums(&job.filler.pending, job.parts + part, width)
+    return 0
+
+
+def improve(model, rows, int n_threads):
+    """Take one step of expectation-maximisation on checked rows, and return its size."""
+    cdef Job job
+    cdef list owner = []
+    cdef double change
+    open_job(&job, model, rows, None, n_threads, owner)
+    sum_rows(&job, owner)
+    with nogil:
         change = absorb(&job.filler.gaussian, &job.filler.pending, 0)
     invert_interruptibly(&job.filler, &job.workers.solver)
     return change
+
+
+def expected_sums(model, rows, mean, covariance, int n_threads):
+    """Return the count, sum and lower triangle of products of checked rows about `mean`.
+
+    Gaps are filled under `covariance`, which is None if there are none. `model` is a fresh filler.
+    """
+    cdef Job job
+    cdef list owner = []
+    cdef Filler* filler = &job.filler
+    cdef Py_ssize_t j
+    cdef double* values
+    open_job(&job, model, rows, None, n_threads, owner)
+    filler.gaussian.shrinks = False
+    bind(&values, mean, filler.d)
+    memcpy(filler.gaussian.mean, values, filler.d * sizeof(double))
+    bind(&values, covariance, filler.d * filler.d)
+    if values:
+        for j in range(filler.d):
+            memcpy(
+                filler.gaussian.covariance + j * filler.width, values + j * filler.d,
+                filler.d * sizeof(double),
+            )
+        invert_interruptibly(filler, &job.workers.solver)
+    sum_rows(&job, owner)
+    linear = copied(filler.pending.linear, 1, filler)[0]
+    return filler.pending.count[0], linear, copied(filler.pending.products, filler.d, filler)
 
 
 cdef object copied(const double* values, Py_ssize_t n_rows, const Filler* filler):

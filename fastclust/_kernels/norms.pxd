@@ -7,15 +7,22 @@ which gives the distance under the observed features' own covariance.
 
 from libc.string cimport memcpy
 
-from .arrays cimport round_up
+from .arrays cimport bind, round_up
 from .block cimport Block, count_tiles, lanes, score_of, tile_rows
+from .conditional cimport (
+    STACKED, Gaps, add_doubt, carve_gaps, choose_centers, expect_gaps, log_determinant, put_fills,
+)
+from .exact cimport DOUBLE_LANES
+from .scan cimport carve
 from .score cimport measure_gaps, score_direct, tile_panel, transpose_rows
-from .vec cimport Vec, is_number, less, load, muladd, real, splat, store, total, where
+from .source cimport Source
+from .vec cimport VECTOR_BYTES, Vec, less, load, muladd, real, splat, store, total, where
 
 cdef cppclass Norm[T]:
     T* scales  # NULL for the Euclidean norm
     T* factors  # each W, with zeros to pad its rows and columns to a multiple of 4; or NULL
     double* precisions  # each W'W, up to a factor: the inverse covariance. Needed only with gaps
+    bint is_density  # gaps add their part of -log2 of the density, and are not rescaled for
     bint is_shared  # then the scan's centres are W (c - origin) * scales
     T* centers
     T* origin
@@ -23,109 +30,113 @@ cdef cppclass Norm[T]:
 cdef cppclass NormScratch[T]:
     T* offsets  # z for a block, laid out like the panel
     T* mapped  # W z for a tile
-    Py_ssize_t* gaps  # the columns that one row lacks
-    double* inverse  # their part of the precision, and then its inverse
-    double* pulls
+    T* gap_terms  # by centre in the lanes and row in the tile; see is_density
+    Gaps gaps
+
+
+cdef inline int open_norm(Norm[real]* norm, model, Py_ssize_t d) except -1:
+    """Point into a Packed of fastclust._core.norms."""
+    centers, origin, scales, factors, precisions, _ = model
+    cdef Py_ssize_t count = 1 if factors is None else len(factors)
+    if count != 1 and count != len(centers):
+        raise TypeError("The norm does not match the centres.")
+    norm.is_shared, norm.is_density = count == 1, False
+    bind(&norm.centers, centers, len(centers) * d)
+    bind(&norm.origin, origin, d)
+    bind(&norm.scales, scales, d)
+    bind(&norm.factors, factors, count * round_up(d, 4) * round_up(d, 4))
+    count = 1 if norm.is_shared else round_up(count, STACKED)
+    return bind(&norm.precisions, precisions, count * d * d)
+
+
+cdef inline void carve_norm_scratch(
+    NormScratch[real]* scratch, const Source* source, Py_ssize_t capacity, char** memory
+) noexcept nogil:
+    cdef Py_ssize_t side = round_up(source.n_features, 4)
+    scratch.offsets = <real*>carve(memory, capacity * side * sizeof(real))
+    scratch.mapped = <real*>carve(memory, 2 * side * VECTOR_BYTES)
+    if source.has_gaps:
+        scratch.gap_terms = <real*>carve(memory, 2 * <int>DOUBLE_LANES * <int>VECTOR_BYTES)
+        carve_gaps(&scratch.gaps, source.n_features, capacity, memory)
 
 
 cdef inline void find_offsets(
-    Block[real]* block, Norm[real]* norm, Py_ssize_t t, const real* center, bint clear_gaps,
-    real* out,
+    Block[real]* block, Norm[real]* norm, Py_ssize_t t, const real* center, real* out
 ) noexcept nogil:
     cdef Py_ssize_t j, v, n = lanes(block), d = block.source.n_features
     cdef const real* panel = block.panel + t * tile_panel(block)
-    cdef Vec[real] z, zero = splat(<real>0)
+    cdef const real* scales = norm.scales
+    cdef Vec[real] z
     for j in range(d):
         for v in range(2):
-            z = (load(panel + (2 * j + v) * n) - splat(<real>center[j])) * splat(norm.scales[j])
-            store(out + (2 * j + v) * n, where(is_number(z), z, zero) if clear_gaps else z)
+            z = load(panel + (2 * j + v) * n) - splat(<real>center[j])
+            store(out + (2 * j + v) * n, z * splat(<real>scales[j]))
     for j in range(2 * d, 2 * round_up(d, 4)):
-        store(out + j * n, zero)
+        store(out + j * n, splat(<real>0))
+
+
+cdef inline void map_four(
+    const real* factor, Py_ssize_t side, Py_ssize_t group, const real* z, Vec[real]* sums
+) noexcept nogil:
+    """Multiply a tile's z by four rows of W."""
+    cdef Py_ssize_t i, j, v, n = VECTOR_BYTES // sizeof(real)
+    cdef Vec[real] entry
+    for i in range(8):
+        sums[i] = splat(<real>0)
+    for j in range(4 * group + 4):
+        for i in range(4):
+            entry = splat(<real>factor[(4 * group + i) * side + j])
+            for v in range(2):
+                sums[2 * i + v] = muladd(load(z + (2 * j + v) * n), entry, sums[2 * i + v])
 
 
 cdef inline void map_tile(
     Block[real]* block, const real* factor, const real* z, real* out
 ) noexcept nogil:
-    cdef Py_ssize_t group, i, j, v, n = lanes(block), side = round_up(block.source.n_features, 4)
+    cdef Py_ssize_t group, i, side = round_up(block.source.n_features, 4)
     cdef Vec[real] sums[8]
-    cdef Vec[real] entry
     for group in range(side // 4):
+        map_four(factor, side, group, z, sums)
         for i in range(8):
-            sums[i] = splat(<real>0)
-        for j in range(4 * group + 4):
-            for i in range(4):
-                entry = splat(<real>factor[(4 * group + i) * side + j])
-                for v in range(2):
-                    sums[2 * i + v] = muladd(load(z + (2 * j + v) * n), entry, sums[2 * i + v])
+            store(out + (8 * group + i) * lanes(block), sums[i])
+
+
+cdef inline void measure_tile(
+    Block[real]* block, const real* factor, const real* z, Vec[real]* squares
+) noexcept nogil:
+    cdef Py_ssize_t group, i, side = round_up(block.source.n_features, 4)
+    cdef Vec[real] sums[8]
+    squares[0] = squares[1] = splat(<real>0)
+    for group in range(side // 4):
+        map_four(factor, side, group, z, sums)
         for i in range(8):
-            store(out + (8 * group + i) * n, sums[i])
+            squares[i & 1] = muladd(sums[i], sums[i], squares[i & 1])
 
 
-cdef inline void invert(double* matrix, Py_ssize_t size) noexcept nogil:
-    """Invert a positive definite matrix in place, by Gauss-Jordan elimination."""
-    cdef Py_ssize_t p, i, j
-    cdef double factor
-    for p in range(size):
-        factor, matrix[p * size + p] = 1 / matrix[p * size + p], 1
-        for j in range(size):
-            matrix[p * size + j] *= factor
-        for i in range(size):
-            if i != p:
-                factor, matrix[i * size + p] = matrix[i * size + p], 0
-                for j in range(size):
-                    matrix[i * size + j] -= factor * matrix[p * size + j]
-
-
-cdef inline Py_ssize_t fill_gaps(
-    const real* row, Py_ssize_t d, const double* precision, real* z, Py_ssize_t stride,
-    NormScratch[real]* scratch,
+cdef inline void expect_tile(
+    Block[real]* block, Norm[real]* norm, NormScratch[real]* scratch, Py_ssize_t t,
+    Py_ssize_t first, const real* weights, double* scatters,
 ) noexcept nogil:
-    """Put the expected offsets in z, which has zeros at the row's gaps. Return their number."""
-    cdef Py_ssize_t a, b, j, count = 0
-    cdef const double* line
-    cdef double value
-    for j in range(d):
-        scratch.gaps[count] = j
-        count += row[j] != row[j]
-    for a in range(count):
-        line, value = precision + scratch.gaps[a] * d, 0
-        for j in range(d):
-            value += line[j] * z[j * stride]
-        scratch.pulls[a] = value
-        for b in range(count):
-            scratch.inverse[a * count + b] = line[scratch.gaps[b]]
-    invert(scratch.inverse, count)
-    for a in range(count):
-        value = 0
-        for b in range(count):
-            value -= scratch.inverse[a * count + b] * scratch.pulls[b]
-        z[scratch.gaps[a] * stride] = <real>value
-    return count
-
-
-cdef inline void find_full_offsets(
-    Block[real]* block, Norm[real]* norm, NormScratch[real]* scratch, Py_ssize_t t, Py_ssize_t c,
-    real* out, const real* weights, double* scatter,
-) noexcept nogil:
-    """Find a tile's z for centre c. Add the filled values' variance to `scatter`, unless NULL."""
-    cdef Py_ssize_t i, a, b, count, tile = tile_rows(block), d = block.source.n_features
-    cdef double weight
-    find_offsets(block, norm, t, norm.centers + c * d, block.source.has_gaps, out)
-    if not block.source.has_gaps:
-        return
-    for i in range(t * tile, min((t + 1) * tile, block.count)):
-        if block.norms[i] > 1:
-            count = fill_gaps(
-                block.rows[i], d, norm.precisions + (0 if norm.is_shared else c * d * d),
-                out + i - t * tile, tile, scratch,
-            )
-            if scatter:
-                weight = <double>weights[i] * score_of(block, i, c)[0]
-                for a in range(count):
-                    for b in range(a + 1):
-                        scatter[scratch.gaps[a] * d + scratch.gaps[b]] += (
-                            weight * scratch.inverse[a * count + b]
-                        )
+    """Find a tile's fills for the centres from `first` on. Add their variance to any `scatters`."""
+    cdef Py_ssize_t i, c, tile = tile_rows(block), d = block.source.n_features
+    cdef Py_ssize_t n_centers = min(<Py_ssize_t>DOUBLE_LANES, block.centers.count - first)
+    cdef Gaps* gaps = &scratch.gaps
+    cdef double values[8]
+    values[:] = [0, 0, 0, 0, 0, 0, 0, 0]
+    gaps.starts[t + 1] = gaps.starts[t]
+    for i in range(t * tile, (t + 1) * tile):
+        if not block.norms[i] > 1:
+            continue
+        if scatters:
+            for c in range(n_centers):
+                values[c] = <double>weights[i] * score_of(block, i, first + c)[0]
+        expect_gaps(gaps, block, norm.scales, i, t)
+        if scatters:
+            add_doubt(gaps, load(&values[0]), n_centers, d, scatters + first * d * d)
+        elif norm.is_density:
+            store(&values[0], log_determinant(gaps))
+            for c in range(DOUBLE_LANES):
+                scratch.gap_terms[(c - t) * tile + i] = <real>(values[c] / 2)
 
 
 cdef inline void score_shared(
@@ -136,7 +147,7 @@ cdef inline void score_shared(
     cdef real* panel
     for t in range(count_tiles(block)):
         panel = block.panel + t * tile_panel(block)
-        find_offsets(block, norm, t, norm.origin, False, panel)
+        find_offsets(block, norm, t, norm.origin, panel)
         if norm.factors:
             map_tile(block, norm.factors, panel, scratch.mapped)
             memcpy(panel, scratch.mapped, tile_panel(block) * sizeof(real))
@@ -147,34 +158,47 @@ cdef inline void score_shared(
             score_direct(block, 4 * group, False)
 
 
+cdef inline void score_tile(
+    Block[real]* block, Norm[real]* norm, NormScratch[real]* scratch, Py_ssize_t t, Py_ssize_t c
+) noexcept nogil:
+    cdef Py_ssize_t i, v, n = lanes(block), d = block.source.n_features, side = round_up(d, 4)
+    cdef const real* factor = norm.factors + (0 if norm.is_shared else c * side * side)
+    cdef Vec[real] squares[2]
+    cdef Vec[real] score, stretch, term
+    find_offsets(block, norm, t, norm.centers + c * d, scratch.offsets)
+    if block.source.has_gaps:
+        put_fills(&scratch.gaps, t, c, scratch.offsets)
+    measure_tile(block, factor, scratch.offsets, squares)
+    for v in range(2):
+        i, score = (2 * t + v) * n, squares[v]
+        if block.source.has_gaps:
+            stretch = load(block.norms + i)
+            if norm.is_density:
+                term = load(scratch.gap_terms + (c % DOUBLE_LANES * 2 + v) * n)
+                score = where(less(splat(<real>1), stretch), score + term, score)
+            else:
+                term = load(score_of(block, i, c)) if norm.is_shared else score
+                score = where(less(splat(<real>1), stretch), score * stretch, term)
+        store(score_of(block, i, c), score)
+
+
 cdef inline void score_each(
     Block[real]* block, Norm[real]* norm, NormScratch[real]* scratch
 ) noexcept nogil:
     """Map each row's offset from each centre. Under a shared norm, whole rows keep their score."""
-    cdef Py_ssize_t c, t, i, j, v, n = lanes(block), side = round_up(block.source.n_features, 4)
-    cdef Vec[real] sums[2]
-    cdef Vec[real] y, stretch
-    for c in range(block.centers.count):
-        for t in range(count_tiles(block)):
-            find_full_offsets(block, norm, scratch, t, c, scratch.offsets, <real*>NULL, NULL)
-            map_tile(
-                block, norm.factors + (0 if norm.is_shared else c * side * side), scratch.offsets,
-                scratch.mapped,
+    cdef Py_ssize_t c, t, first = 0, k = block.centers.count
+    while first < k:
+        if block.source.has_gaps:
+            choose_centers(
+                &scratch.gaps, block, norm.centers, norm.precisions, norm.is_shared, first
             )
-            sums[0] = sums[1] = splat(<real>0)
-            for j in range(block.source.n_features):
-                for v in range(2):
-                    y = load(scratch.mapped + (2 * j + v) * n)
-                    sums[v] = muladd(y, y, sums[v])
-            for v in range(2):
-                i = (2 * t + v) * n
-                if block.source.has_gaps:
-                    stretch = load(block.norms + i)
-                    sums[v] = sums[v] * stretch
-                    if norm.is_shared:
-                        y = load(score_of(block, i, c))
-                        sums[v] = where(less(splat(<real>1), stretch), sums[v], y)
-                store(score_of(block, i, c), sums[v])
+        for t in range(count_tiles(block)):
+            if block.source.has_gaps:
+                scratch.gaps.starts[t] = 0
+                expect_tile(block, norm, scratch, t, first, <real*>NULL, NULL)
+            for c in range(first, min(first + DOUBLE_LANES, k)):
+                score_tile(block, norm, scratch, t, c)
+        first += DOUBLE_LANES
 
 
 cdef inline void score_by_norm(
@@ -203,7 +227,9 @@ cdef inline void add_scatter(
     cdef const real* z
     cdef Py_ssize_t pair
     for t in range(count_tiles(block)):
-        find_full_offsets(block, norm, scratch, t, c, scratch.offsets + t * size, weights, scatter)
+        find_offsets(block, norm, t, norm.centers + c * d, scratch.offsets + t * size)
+        if block.source.has_gaps:
+            put_fills(&scratch.gaps, t, c, scratch.offsets + t * size)
     for pair in range((d + 1) // 2):
         a = 2 * pair
         for group in range(a // 4 + 1):
@@ -220,3 +246,17 @@ cdef inline void add_scatter(
             for b in range(8):
                 if 4 * group + (b & 3) <= a + (b >> 2) < d:
                     scatter[(a + (b >> 2)) * d + 4 * group + (b & 3)] += total(sums[b])
+
+
+cdef inline void add_scatters(
+    Block[real]* block, Norm[real]* norm, NormScratch[real]* scratch, const real* weights,
+    double* scatters,
+) noexcept nogil:
+    cdef Py_ssize_t c, t, d = block.source.n_features
+    for c in range(block.centers.count):
+        if block.source.has_gaps and c % DOUBLE_LANES == 0:
+            choose_centers(&scratch.gaps, block, norm.centers, norm.precisions, norm.is_shared, c)
+            scratch.gaps.starts[0] = 0
+            for t in range(count_tiles(block)):
+                expect_tile(block, norm, scratch, t, c, weights, scatters)
+        add_scatter(block, norm, scratch, c, weights, scatters + c * d * d)

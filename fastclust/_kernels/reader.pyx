@@ -9,9 +9,12 @@ from libc.string cimport memcpy, memset
 
 from .arrays cimport bind, reserve, round_up
 from .source cimport ROW_PADDING, Csr, Source
-from .vec cimport real
+from .vec cimport VECTOR_BYTES, Vec, load_columns, prefetch_far, real, store
 
 cnp.import_array()
+
+cdef enum:
+    STRIP_ROWS = 256
 
 cdef struct Half:
     uint16_t bits
@@ -118,6 +121,49 @@ cdef void convert(
         convert_values(run, <uint64_t*>NULL, ids, count, out, step)
 
 
+cdef inline const real* column_strip(
+    Run run, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count, real* buffer
+) noexcept nogil:
+    """Return some of a column's values side by side, in place if they lie so."""
+    cdef Py_ssize_t line
+    run.data += start * run.stride
+    if ids == NULL and run.stride == run.size:
+        for line in range((count * run.size + 63) // 64):  # too many streams for the hardware
+            prefetch_far(run.data + count * run.size + 64 * line)
+        if run.kind == b"f" and run.size == sizeof(real) and not run.is_swapped:
+            if <size_t>run.data % sizeof(real) == 0:
+                return <const real*>run.data
+    convert(run, ids, count, buffer, 1)
+    return buffer
+
+
+cdef void interleave(
+    const Run* columns, Py_ssize_t d, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count,
+    real* out,
+) noexcept nogil:
+    """Turn at most STRIP_ROWS values of each column into rows, a vector of columns at a time."""
+    cdef Py_ssize_t i, j, step, group, first, n = VECTOR_BYTES // sizeof(real)
+    cdef Py_ssize_t width = 16 // sizeof(real)
+    # With few columns a vector spills into the next rows, so the last rows go one by one.
+    cdef Py_ssize_t steps = max(0, count - (n - 1) // d) // width
+    cdef real buffers[16][STRIP_ROWS]
+    cdef const real* strips[16]
+    cdef Vec[real] rows[4]
+    for group in range((d + n - 1) // n):
+        first = max(0, min(group * n, d - n))
+        for j in range(n):
+            strips[j] = strips[0] if j >= d else column_strip(
+                columns[first + j], start, ids, count, &buffers[j][0]
+            )
+        for step in range(steps):
+            load_columns(&strips[0], step * width, rows)
+            for i in range(width):
+                store(out + (step * width + i) * d + first, rows[i])
+        for i in range(steps * width, count):
+            for j in range(min(n, d)):
+                out[i * d + first + j] = strips[j][i]
+
+
 cdef void copy_rows(
     const Source* source, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count, real* out
 ) noexcept nogil:
@@ -130,6 +176,13 @@ cdef void copy_rows(
             row = ids[i] if ids else start + i
             for j in range(storage.csr.starts[row], storage.csr.starts[row + 1]):
                 out[i * d + storage.csr.columns[j]] = (<const real*>storage.csr.values)[j]
+    elif storage.columns and d > 4:
+        for i in range((count + STRIP_ROWS - 1) // STRIP_ROWS):
+            row = i * STRIP_ROWS
+            interleave(
+                storage.columns, d, start if ids else start + row, ids + row if ids else NULL,
+                min(count - row, <Py_ssize_t>STRIP_ROWS), out + row * d,
+            )
     elif storage.columns:
         for j in range(d):
             run = storage.columns[j]

@@ -4,17 +4,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from .. import _kernels
+from .._core.columns import column_moments
 from .._core.nearest import allowing_gaps
 from .._core.rows import Rows, as_rows
+from .._core.sums import cluster_means, sum_by_label
 from .._core.threads import resolve_threads
-from .._estimator import RowEstimator
+from .._estimator import RowClassifier
 from .._labels import encode_classes
 
 
-class SupportClassifier(ClassifierMixin, RowEstimator):
+class SupportClassifier(RowClassifier):
     """A classifier that computes `_supports`, of shape (classes, rows), which sum to 1 by row."""
 
     classes_: np.ndarray
@@ -51,23 +52,18 @@ def decide(supports: np.ndarray, n_threads: int) -> np.ndarray:
 
 
 def standardisation(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's mean and deviation. A constant column gets the deviation 1."""
-    first = np.nan_to_num(rows.take([0])[0].astype(np.float64))
-    count, total, squares = np.zeros((3, rows.n_features))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _, values in rows.chunks():
-            seen = ~np.isnan(values)
-            count += seen.sum(axis=0)
-            total += np.where(seen, values - first, 0).sum(axis=0)
-        if not count.all():
-            column = rows.column_name(int(count.argmin()))
-            raise ValueError(f"Column {column} of X holds only NaN. Remove it.")
-        mean = first + total / count
-        for _, values in rows.chunks():
-            squares += np.fmax((values - mean) ** 2, 0).sum(axis=0)
-    if not np.isfinite(mean + squares).all():
+    """Return each column's mean and deviation. A constant column gets the deviation 1.
+
+    This also settles `rows.has_gaps`.
+    """
+    count, mean, variance = column_moments(rows)
+    if (count == 0).any() and np.isnan(rows.take([0])[0, count.argmin()]):
+        column = rows.column_name(int(count.argmin()))
+        raise ValueError(f"Column {column} of X holds only NaN. Remove it.")
+    if not np.isfinite(variance).all():
         rows.refuse()
-    deviation = np.sqrt(squares / count)
+    rows.has_gaps = count.min() < rows.n_rows
+    deviation = np.sqrt(variance)
     return mean, np.where(deviation > 1e-14 * np.abs(mean), deviation, 1)
 
 
@@ -78,11 +74,11 @@ def standardised(
     parts = [((values - mean) / deviation).astype(np.float32) for _, values in rows.chunks(ids)]
     table = np.concatenate(parts)
     if np.isnan(table).any():
-        for code in np.unique(codes[ids]):
-            members = codes[ids] == code
-            gaps = np.isnan(table[members])
-            means = np.nansum(table[members], axis=0) / np.maximum((~gaps).sum(axis=0), 1)
-            table[members] = np.where(gaps, means, table[members])
+        gappy, classes = as_rows(table), codes[ids]
+        gappy.has_gaps = True
+        sums = sum_by_label(gappy, classes, None, classes.max() + 1, 1)
+        means = cluster_means(sums, np.zeros((len(sums), rows.n_features), np.float32), False)
+        table = np.where(np.isnan(table), means[classes], table)
     return table
 
 

@@ -1,6 +1,7 @@
 """The Bayes classifier with one Gaussian for each class."""
 
-from collections.abc import Iterator
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._core.checks import check_choice, check_number
+from .._core.filling import GAUSSIAN, Filler
+from .._core.nearest import allowing_gaps
+from .._core.norms import Norm
 from .._core.progress import steps
 from .._core.rows import Rows
 from .._core.threads import resolve_threads
@@ -15,7 +19,6 @@ from .base import SupportClassifier, standardisation
 
 _VARIANCE_FLOOR = 1e-6  # of a feature's variance over all classes
 _EM_STEPS = 10
-_BATCH_VALUES = 1 << 20
 
 
 class GaussianBayes(SupportClassifier):
@@ -67,13 +70,14 @@ class GaussianBayes(SupportClassifier):
         rows, codes = self._read_labelled(X, y)
         origin, unit = standardisation(rows)
         counts, d = np.bincount(codes), rows.n_features
+        n_threads = resolve_threads(self.n_threads)
         if isinstance(self.shrinkage, str):
             check_choice("shrinkage", self.shrinkage, ("auto",))
             shrinkage = np.minimum(d / counts, 1) ** 2
         else:
             shrinkage = np.full(len(counts), check_number("shrinkage", self.shrinkage, 0, 1))
         fits = [
-            _fit_gaussian(rows, np.flatnonzero(codes == code), origin, unit)
+            _fit_gaussian(rows, np.flatnonzero(codes == code), origin, unit, n_threads)
             for code in steps(len(counts), "Gaussians", self.verbose)
         ]
         means, own = (np.array(part) for part in zip(*fits, strict=True))
@@ -81,84 +85,54 @@ class GaussianBayes(SupportClassifier):
         # The pooled covariance is itself singular when rows are few.
         pooled += min(d / rows.n_rows, 1) ** 2 * (np.diag(np.diag(pooled)) - pooled)
         covariances = own + shrinkage[:, None, None] * (pooled - own) + _VARIANCE_FLOOR * np.eye(d)
-        self.means_, self.covariances_ = origin + means * unit, covariances * np.outer(unit, unit)
+        self.means_, self.covariances_ = means, covariances * np.outer(unit, unit)
         self._whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(covariances))) / unit
         if self.priors is not None:
             self.class_prior_ = _check_priors(self.priors, len(counts))
         return self
 
     def _supports(self, rows: Rows) -> np.ndarray:
-        k, d = self.means_.shape
+        diagonals = self._whiteners.diagonal(0, 1, 2)
         with np.errstate(divide="ignore"):
-            offsets = np.log(self.class_prior_) + np.log(self._whiteners.diagonal(0, 1, 2)).sum(1)
-        matrices = np.zeros((k, d + -d % 4, d), rows.dtype)
-        with np.errstate(over="ignore"):  # rows that float32 fails on are redone below
-            matrices[:, :d] = self._whiteners / np.sqrt(2 * np.log(2))
-            means = self.means_.astype(rows.dtype)
-        penalties = ((offsets.max() - offsets) / np.log(2)).astype(rows.dtype)
-        out = np.empty((k, rows.n_rows), rows.dtype)
-        rows.has_gaps = True  # go on past such rows
+            offsets = np.log2(self.class_prior_) + np.log2(diagonals).sum(axis=1)
+        penalties = (offsets.max() - offsets).astype(rows.dtype)
+        scales = diagonals.min(axis=0)
+        norm = Norm(scales, self._whiteners / (scales * np.sqrt(2 * np.log(2))))
+        out = np.empty((len(offsets), rows.n_rows), rows.dtype)
         n_threads = resolve_threads(self.n_threads)
-        if _kernels.affine.posteriors(rows, means, matrices, penalties, out, n_threads):
+
+        def scan() -> int:
+            model = norm.pack(self.means_, rows)
+            return _kernels.posteriors.measure(rows, model, penalties, out, n_threads)
+
+        if allowing_gaps(rows, scan):
             for ids, values in rows.chunks(np.flatnonzero(np.isnan(out[0]))):
-                with np.errstate(all="ignore"):
-                    out[:, ids] = self._marginal_supports(values, n_threads)
-                if np.isinf(values).any() or np.isnan(out[:, ids]).any():
+                if rows.dtype == np.float64 or np.isinf(values).any():
                     rows.refuse(ids)
+                out[:, ids] = self._supports(Rows(values.astype(np.float64)))  # float32 overflowed
         return out
-
-    def _marginal_supports(self, values: np.ndarray, n_threads: int) -> np.ndarray:
-        """Return the supports of rows that may have gaps, in float64."""
-        unit = np.sqrt(self.covariances_.diagonal(0, 1, 2).max(axis=0))
-        columns = np.zeros((len(unit), len(values) + -len(values) % 8))
-        np.divide(values.T, unit[:, None], out=columns[:, : len(values)])
-        deviances = np.empty((len(self.means_), columns.shape[1]))
-        covariances = self.covariances_ / np.outer(unit, unit)
-        _kernels.marginals.deviances(columns, self.means_ / unit, covariances, deviances, n_threads)
-        logs = np.log(self.class_prior_)[:, None] - deviances[:, : len(values)] / 2
-        densities = np.exp(logs - logs.max(axis=0))
-        return densities / densities.sum(axis=0)
-
-
-def _fill_gaps(
-    residuals: np.ndarray, precision: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Replace NaN by its conditional mean. Yield batches of the gaps' columns and covariances."""
-    gaps = np.isnan(residuals)
-    residuals[gaps] = 0
-    n_gaps = gaps.sum(axis=1)
-    for count in np.unique(n_gaps[n_gaps > 0]):
-        alike = np.flatnonzero(n_gaps == count)
-        for ids in np.array_split(
-            alike, min(len(alike) * count**2 // _BATCH_VALUES + 1, len(alike))
-        ):
-            columns = np.nonzero(gaps[ids])[1].reshape(len(ids), count)
-            spreads = np.linalg.inv(precision[columns[:, :, None], columns[:, None, :]])
-            pulls = np.take_along_axis(residuals[ids] @ precision, columns, axis=1)
-            residuals[ids[:, None], columns] = -np.einsum("nij,nj->ni", spreads, pulls)
-            yield columns, spreads
 
 
 def _fit_gaussian(
-    rows: Rows, members: np.ndarray, origin: np.ndarray, unit: np.ndarray
+    rows: Rows, members: np.ndarray, origin: np.ndarray, unit: np.ndarray, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and covariance of some rows, in standard scores."""
-    d = rows.n_features
-    mean, covariance = np.zeros(d), np.eye(d)
-    for _ in range(_EM_STEPS):
-        precision = np.linalg.inv(covariance + _VARIANCE_FLOOR * np.eye(d))
-        total, products, has_gaps = np.zeros(d), np.zeros((d, d)), False
-        for _, values in rows.chunks(members):
-            residuals = (values - origin) / unit - mean
-            for columns, spreads in _fill_gaps(residuals, precision):
-                np.add.at(products, (columns[:, :, None], columns[:, None, :]), spreads)
-                has_gaps = True
-            total += residuals.sum(axis=0)
-            products += residuals.T @ residuals
-        shift = total / len(members)
-        mean, covariance = mean + shift, products / len(members) - np.outer(shift, shift)
-        if not has_gaps:
-            break
+    """Return the mean of some rows, and their covariance in standard scores."""
+    d, units = rows.n_features, np.outer(unit, unit)
+    mean, covariance = origin, np.eye(d)
+    size = _kernels.impute.state_size(GAUSSIAN, d)
+    for _ in range(_EM_STEPS if rows.has_gaps else 1):
+        guess = (covariance + _VARIANCE_FLOOR * np.eye(d)) * units if rows.has_gaps else None
+        parts = (
+            _kernels.impute.expected_sums(
+                Filler(GAUSSIAN, 1, d, np.zeros(size)), Rows(values), mean, guess, n_threads
+            )
+            for _, values in rows.chunks(members)
+        )
+        count, total, products = reduce(lambda a, b: tuple(map(add, a, b)), parts)
+        if count:
+            shift, lower = total / count, np.tril(products / count)
+            mean = mean + shift
+            covariance = (lower + np.tril(lower, -1).T - np.outer(shift, shift)) / units
     return mean, covariance
 
 

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,11 +15,11 @@ from .._core.lessons import check_values
 from .._core.progress import steps
 from .._core.rows import Rows
 from .._core.threads import resolve_threads
-from .._estimator import RowEstimator
+from .._estimator import RowClassifier
 from .._labels import encode_classes
 
 
-class Perceptron(ClassifierMixin, RowEstimator):
+class Perceptron(RowClassifier):
     """The classic perceptron: from zero weights, add or subtract each row that it gets wrong.
 
     Rows come in their given order. Two classes share one neuron, which answers with the second

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _kernels
@@ -26,6 +25,7 @@ from .._core.schedules import check_span, decay, decay_in_stages
 from .._core.starts import even_sample, given_units, in_type_of, midpoints, principal_axes
 from .._core.sums import mean_variance
 from .._core.threads import resolve_threads
+from .._estimator import RowClassifier
 from .._labels import encode_classes
 from ._online import OnlineLearner, check_finite, stream_steps
 
@@ -40,7 +40,7 @@ _MATRIX_STEPS = 4000
 _PUSH_RADII = 4  # how far a prototype can be pushed, in root mean square radii of the rows
 
 
-class LVQ(ClassifierMixin, OnlineLearner):
+class LVQ(RowClassifier, OnlineLearner):
     """Learning vector quantisation: a row takes the class of its nearest prototype.
 
     Parameters

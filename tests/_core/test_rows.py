@@ -35,7 +35,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("dtype", SINGLE + DOUBLE)
 def test_every_type_and_layout(isa, rng, dtype):
-    for d in [1, 3, 21]:
+    for d in [1, 3, 6, 21]:
         X = (100 * rng.random((300, d)) * (rng.random((300, d)) < 0.8)).astype(dtype)
         centers = 100 * rng.random((20, d))
         expected = reference.nearest(X, centers)[0]
@@ -45,7 +45,8 @@ def test_every_type_and_layout(isa, rng, dtype):
             labels, distances = nearest(view, centers)
             assert_array_equal(labels, expected)
             assert distances.dtype == (np.float32 if dtype in SINGLE else np.float64)
-            assert_array_equal(as_rows(view).take([5, 299, 0]), X[[5, 299, 0]].astype(float))
+            ids = rng.permutation(300)[:299]
+            assert_array_equal(as_rows(view).take(ids), X[ids].astype(float))
 
 
 def test_every_float16_value(isa):

@@ -12,7 +12,7 @@ def labelled(rng, n, d, k=3):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("d", "k"), [(1, 2), (3, 5), (13, 3)])
+@pytest.mark.parametrize(("d", "k"), [(1, 2), (3, 5), (13, 3), (34, 11)])
 @pytest.mark.parametrize("gaps", [0, 0.3])
 def test_matches_the_densities(isa, rng, dtype, d, k, gaps):
     X, y = labelled(rng, 300, d, k)
@@ -36,6 +36,15 @@ def test_classes_smaller_than_the_width(rng):
     X, y = labelled(rng, 330, 40)
     X += 2 * y[:, None]
     assert GaussianBayes().fit(X[:12], y[:12]).score(X, y) > 0.97
+
+
+def test_score_is_the_accuracy(rng):
+    X, y = labelled(rng, 90, 2)
+    for labels in y, y.astype(float), np.array(["a", "b", "c"])[y]:
+        model = GaussianBayes().fit(X, labels)
+        is_right = model.predict(X) == labels
+        assert model.score(X, list(labels)) == model.score(X, labels[:, None]) == is_right.mean()
+        assert model.score(X, labels, sample_weight=is_right) == 1
 
 
 def test_priors_decide_ties():

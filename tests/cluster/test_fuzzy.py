@@ -15,8 +15,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclust import FuzzyCMeans, KMeans
-from fastclust._core.memberships import Model, soft_sums
-from fastclust._core.norms import NORMS
+from fastclust._core.memberships import Model, describe_rows, soft_sums
+from fastclust._core.norms import NORMS, Norm
 from fastclust._core.rows import as_rows
 from fastclust._core.sums import cluster_means
 
@@ -62,11 +62,12 @@ def test_norms_and_noise_match_the_reference(isa, rng, dtype, norm, d, noise):
 
 
 @pytest.mark.parametrize("norm", NORMS[1:])
-def test_gaps_use_the_covariance_of_the_observed_features(isa, rng, norm):
-    X = blobs(rng, 900, 6, 3) @ rng.standard_normal((6, 6))
+@pytest.mark.parametrize("k", [3, 11])
+def test_gaps_use_the_covariance_of_the_observed_features(isa, rng, norm, k):
+    X = blobs(rng, 900, 6, k) @ rng.standard_normal((6, 6))
     gappy = with_gaps(rng, X)
     gappy[0] = np.nan
-    model = FuzzyCMeans(3, norm=norm, random_state=0).fit(gappy)
+    model = FuzzyCMeans(k, norm=norm, random_state=0).fit(gappy)
     maps = (np.eye(6)[None] if norm == "diagonal" else model.norm_factors_) * model.scales_
     covariances = np.linalg.inv(maps.transpose(0, 2, 1) @ maps)
     scores = reference.squared_distances(gappy, model.cluster_centers_, covariances)
@@ -78,6 +79,23 @@ def test_gaps_use_the_covariance_of_the_observed_features(isa, rng, norm):
         deviations = X.std(axis=0)
         errors = (covariances[0] - np.cov(X.T)) / np.outer(deviations, deviations)
         assert abs(errors).max() < 0.06
+
+
+@pytest.mark.parametrize("n_factors", [1, 11])
+def test_scatter_counts_fills_and_their_variance(isa, rng, n_factors):
+    X, centers = with_gaps(rng, rng.normal(size=(70, 5))), rng.normal(size=(11, 5))
+    factors = np.tril(0.3 * rng.normal(size=(n_factors, 5, 5))) + 2 * np.eye(5)
+    model, rows = Model(centers, 2, Norm(np.ones(5), factors)), as_rows(X)
+    rows.has_gaps = True
+    shares = describe_rows(rows, model, "memberships", 1) ** 2
+    expected = np.zeros((11, 5, 5))
+    for c, factor in enumerate(np.broadcast_to(factors, expected.shape)):
+        for z, share in zip(X - centers[c], shares[:, c], strict=True):
+            spread, seen = np.linalg.inv(factor.T @ factor), ~np.isnan(z)
+            gain = spread[:, seen] @ np.linalg.inv(spread[seen][:, seen])
+            filled = gain @ z[seen]
+            expected[c] += share * (np.outer(filled, filled) + spread - gain @ spread[seen])
+    assert_allclose(soft_sums(rows, None, model, 1, True).scatter, np.tril(expected), atol=1e-10)
 
 
 @merging_allowed

@@ -53,6 +53,7 @@ def topsis(supports, g, n_benefits):
         if len(g[part]):
             triangle = np.quantile(supports[part], [0, 0.5, 1], axis=0)
             if is_cost:
+                triangle = np.maximum(triangle, 1e-30)  # a row may lie on a prototype
                 triangle = triangle[0].min(axis=1, keepdims=True) / triangle
             else:
                 triangle = triangle / triangle[2].max(axis=1, keepdims=True)

@@ -1,0 +1,1 @@
+"""Every public call on every form of input, to find the slow corners."""
