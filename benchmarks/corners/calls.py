@@ -1,6 +1,6 @@
 """The public calls, each with its nearest equivalent in another library."""
 
-import importlib
+import pkgutil
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -38,8 +38,7 @@ class Call(NamedTuple):
 
 def find(path: str) -> Any:
     """Import only when asked, in the timed process."""
-    module, _, name = path.rpartition(".")
-    return getattr(importlib.import_module(module), name)
+    return pkgutil.resolve_name(path)
 
 
 def new(path: str, *args: Any, **options: Any) -> Callable[[], Any]:
@@ -104,6 +103,11 @@ def search_k(data: Table) -> Callable[[], Any]:
 
 def fitted(make: Callable[[], Any]) -> Callable[[Table], tuple]:
     return lambda data: (make().fit(data.X),)
+
+
+def of_map(name: str, **options: Any) -> Call:
+    call = function(f"fastclust.SelfOrganizingMap.{name}", fitted(MAP), **options)
+    return Call(f"SelfOrganizingMap.{name}", call, None, ("usual", "wide"))
 
 
 def file(name: str) -> Path:
@@ -192,13 +196,12 @@ CALLS = [
     *methods("FuzzyCMeans", f"{CLUSTERER} predict_proba", new("fastclust.FuzzyCMeans", K)),
     *(call for norm in ("diagonal", "mahalanobis", "gustafson-kessel") for call in methods(
         f"FuzzyCMeans {norm}", "fit predict_proba",
-        new("fastclust.FuzzyCMeans", K, norm=norm, m=1.1, max_iter=20, tol=0), None, NARROW, 10_000)),
+        new("fastclust.FuzzyCMeans", K, norm=norm, m=1.1, max_iter=20, tol=0),
+        None, NARROW, 10_000)),
     Call("choose_k", function("fastclust.choose_k", lambda data: data[:1]), search_k, n_rows=5000),
     *methods("SelfOrganizingMap", f"{CLUSTERER} partial_fit grid_coordinates quantization_error "
              "topographic_error hit_counts label_map", MAP),
-    *(Call(f"SelfOrganizingMap.{name}", function(f"fastclust.SelfOrganizingMap.{name}", fitted(MAP),
-           **options), forms=("usual", "wide"))
-      for name, options in [("u_matrix", {}), ("adjacency", {}), ("cluster_units", {"n_clusters": K})]),
+    of_map("u_matrix"), of_map("adjacency"), of_map("cluster_units", n_clusters=K),
     *methods("CompetitiveLayer", "fit partial_fit", new("fastclust.CompetitiveLayer", K),
              n_rows=5000),
     *methods("AdaptiveKohonen", "fit partial_fit fill_and_cluster* fill*",
@@ -207,7 +210,8 @@ CALLS = [
              new("fastclust.OnlineImputer"), new("sklearn.impute.IterativeImputer", max_iter=1),
              without(NARROW, "weights"), 10_000),
     *methods("LVQ", f"{CLASSIFIER} partial_fit", new("fastclust.LVQ"), n_rows=10_000),
-    *methods("Perceptron", "fit predict decision_function", new("fastclust.Perceptron", max_epochs=5),
+    *methods("Perceptron", "fit predict decision_function",
+             new("fastclust.Perceptron", max_epochs=5),
              new("sklearn.linear_model.Perceptron", max_iter=5, tol=None, shuffle=False), WHOLE),
     *methods("GaussianBayes", CLASSIFIER, new("fastclust.GaussianBayes"),
              new("sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis", solver="eigen",
@@ -231,7 +235,8 @@ CALLS = [
     *methods("QualityIndex", "fit partial_fit transform group_scores feature_scores", quality_index,
              None, NARROW_ARRAYS),
     Call("three_stage", function("fastclust.three_stage", two_scores), None, SIZES, 1000),
-    Call("save", function("fastclust.save", saved), function("joblib.dump", saved, compress=1), SIZES),
+    Call("save", function("fastclust.save", saved),
+         function("joblib.dump", saved, compress=1), SIZES),
     Call("load", function("fastclust.load", lambda data: saved(data)[1:]), None, SIZES),
     *(Call(f"{label}.{name}", partial(image_method, make, name), None, NARROW_ARRAYS, **PICTURE)
       for label, make, names in [("MultilevelFCM", MULTILEVEL, "fit predict"),

@@ -55,7 +55,9 @@ cdef inline void choose_centers(
             (<double*>gaps.centers)[j * DOUBLE_LANES + lane] = centers[c * d + j]
 
 
-cdef inline Vec[double] entry(const double* precisions, Py_ssize_t at, bint is_shared) noexcept nogil:
+cdef inline Vec[double] entry(
+    const double* precisions, Py_ssize_t at, bint is_shared
+) noexcept nogil:
     return splat(<double>precisions[at]) if is_shared else load(precisions + at * STACKED)
 
 
