@@ -18,10 +18,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._core.checks import check_weights
-from ._core.inputs import is_sparse
-from ._core.nearest import all_distances, find_labels, total_cost
+from ._core.inputs import is_dask, is_sparse
+from ._core.nearest import all_distances, find_labels
 from ._core.rows import Rows, as_centers, as_rows
+from ._core.split.opening import split_rows
+from ._core.sums import nearest_cost
 from ._core.threads import resolve_threads
 
 
@@ -51,10 +52,18 @@ class RowEstimator(BaseEstimator):
         if "fit" in cls.__dict__:
             setattr(cls, "fit", _all_or_nothing(cls.__dict__["fit"]))  # noqa: B010
 
-    def _read_rows(self, X: Any, *, reset: bool) -> Rows:
-        """Check X. With `reset`, record its columns; without, require a fit and the same ones."""
+    def _read_rows(self, X: Any, *, reset: bool, may_split: bool = False) -> Rows:
+        """Check X. With `reset`, record its columns; without, require a fit and the same ones.
+
+        With `may_split`, Dask collections and large stored arrays come in parts.
+        """
         if not reset and "n_features_in_" not in self.__dict__:
             check_is_fitted(self, "n_features_in_")
+        if may_split and type(X) is not np.ndarray:
+            split = split_rows(X, getattr(self, "metric", "euclidean"))
+            if split is not None:
+                validate_data(self, split.header, reset=reset, skip_check_array=True)
+                return split
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         if not reset and hasattr(X, "columns") and not self._has_fitted_names(X):
             validate_data(self, X, reset=False, skip_check_array=True)  # before any wrong value
@@ -113,27 +122,32 @@ class CenterClusterer(
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's nearest centre as int32; -1 for a row with nothing observed."""
-        rows, centers = self._rows_and_centers(X)
-        return find_labels(rows, centers, resolve_threads(self.n_threads))
+        rows, centers = self._rows_and_centers(X, may_split=True)
+        return rows.per_row(find_labels, centers, n_threads=resolve_threads(self.n_threads))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the distance from each row to each centre."""
-        rows, centers = self._rows_and_centers(X)
-        return all_distances(rows, centers, resolve_threads(self.n_threads))
+        rows, centers = self._rows_and_centers(X, may_split=True)
+        return rows.per_row(all_distances, centers, n_threads=resolve_threads(self.n_threads))
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the opposite of the inertia of X, so that higher is better."""
-        rows, centers = self._rows_and_centers(X)
+        rows, centers = self._rows_and_centers(X, may_split=True)
         n_threads = resolve_threads(self.n_threads)
-        labels = find_labels(rows, centers, n_threads)
-        weights = check_weights(sample_weight, rows.n_rows)
-        return -total_cost(rows, centers, labels, weights, n_threads)
+        return -rows.fold(nearest_cost, rows.weigh(sample_weight), centers, n_threads=n_threads)
 
-    def _rows_and_centers(self, X: Any) -> tuple[Rows, np.ndarray]:
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out lazy labels: they would bring all of X along, or need its cluster."""
+        state = super().__getstate__()
+        if is_dask(state.get("labels_")):
+            return {name: value for name, value in state.items() if name != "labels_"}
+        return state
+
+    def _rows_and_centers(self, X: Any, may_split: bool = False) -> tuple[Rows, np.ndarray]:
         if "cluster_centers_" not in self.__dict__:
             check_is_fitted(self, "cluster_centers_")
         # Users set `cluster_centers_` themselves, so it is checked like any input.
-        rows = self._read_rows(X, reset=False)
+        rows = self._read_rows(X, reset=False, may_split=may_split)
         return rows, as_centers(self.cluster_centers_, rows.n_features, "cluster_centers_")
 
     def _warn_if_empty(self, n_empty: int) -> None:

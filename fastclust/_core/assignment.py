@@ -1,5 +1,8 @@
 """Rows with their labels and partial sums, kept in step as the centres move."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import numpy as np
 
 from .. import _kernels
@@ -26,12 +29,15 @@ class Assignment:
         kind: str = "auto",
     ) -> None:
         self.rows, self.weights, self.n_threads = rows, weights, n_threads
-        self.labels = np.empty(rows.n_rows, np.int32)
+        self.labels = rows.allocate("labels", np.int32)
         self.sums = np.empty((0, 0))
         self.n_distances = 0
         self._centers: np.ndarray | None = None
-        self._moves = np.empty(rows.n_rows, np.int32), np.empty(-(-rows.n_rows // 64), np.uint64)
+        self._moves = self._new_moves()
         self._pruner = Pruner(rows, kind, n_threads) if prune else None
+
+    def _new_moves(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty(self.rows.n_rows, np.int32), np.empty(-(-self.rows.n_rows // 64), np.uint64)
 
     def start(self, centers: np.ndarray) -> None:
         """Label every row afresh."""
@@ -85,28 +91,43 @@ class Assignment:
 
         A row's copies go with it, so that repeats and weights act alike.
         """
+        found = ((ids, self.labels[ids[0]], len(ids)) for _, ids in self.far_rows(centers))
+        moves = choose_donors(self.sums, found)
+        if moves:
+            self.relabel(moves, len(centers))
+        return np.array([cluster for _, cluster in moves], np.intp)
+
+    def far_rows(self, centers: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        """Yield the cost and the copies of each row that could be a centre, farthest first."""
         costs = row_costs(self.rows, centers, self.labels, self.weights, self.n_threads)
         floor = _SAME_DIRECTION * np.finfo(self.rows.dtype).eps ** 2 if self.rows.is_unit else 0
         queue = np.flatnonzero(costs > floor)
         queue = queue[np.argsort(-costs[queue], kind="stable")]
-        rising = -costs[queue]
-        counts = cluster_counts(self.sums).copy()
-        empty, n_filled, place = np.flatnonzero(counts == 0), 0, 0
-        while n_filled < len(empty) and place < len(queue):
+        rising, place = -costs[queue], 0
+        while place < len(queue):
             tied = queue[place : np.searchsorted(rising, rising[place], "right")]
             is_copy = self._equal_to_first(tied)
-            copies, donor = tied[is_copy], self.labels[tied[0]]
-            if len(copies) < counts[donor] and self._can_be_center(tied[0]):
-                counts[donor] -= len(copies)
-                self.labels[copies] = empty[n_filled]
-                n_filled += 1
+            copies = tied[is_copy]
+            if self._can_be_center(copies[0]):
+                yield -rising[place], copies
             tied[len(copies) :] = tied[~is_copy]
             place += len(copies)
-        if n_filled:
-            if self._pruner:
-                self._pruner.forget()
-            self.rebuild_sums(len(centers))
-        return empty[:n_filled]
+
+    def relabel(self, moves: list[tuple[np.ndarray, int]], n_clusters: int) -> None:
+        """Put rows in other clusters than their nearest centres'."""
+        for ids, cluster in moves:
+            self.labels[ids] = cluster
+        if self._pruner:
+            self._pruner.forget()
+        self.rebuild_sums(n_clusters)
+
+    def members(self) -> dict[int, np.ndarray]:
+        """Return a row of positive weight from each cluster that has one."""
+        ids = np.arange(self.rows.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+        last = np.full(self.labels.max() + 1, -1)
+        last[self.labels[ids]] = ids
+        used = np.flatnonzero(last >= 0)
+        return dict(zip(used.tolist(), self.rows.take(last[used]), strict=True))
 
     def _equal_to_first(self, ids: np.ndarray) -> np.ndarray:
         first = np.nan_to_num(self.rows.take(ids[:1]))
@@ -120,3 +141,20 @@ class Assignment:
 
     def _can_be_center(self, row: int) -> bool:
         return not self.rows.is_unit or bool(np.nan_to_num(self.rows.take([row])).any())
+
+
+def choose_donors(sums: np.ndarray, found: Iterable[tuple[Any, int, int]]) -> list[tuple[Any, int]]:
+    """Pair the empty clusters with the first groups of rows whose clusters can spare them.
+
+    `found` gives each group with its cluster and its number of rows.
+    """
+    counts = cluster_counts(sums).copy()
+    empty = np.flatnonzero(counts == 0).tolist()
+    moves: list[tuple[Any, int]] = []
+    for group, donor, size in found if empty else ():
+        if size < counts[donor]:
+            counts[donor] -= size
+            moves.append((group, empty[len(moves)]))
+            if len(moves) == len(empty):
+                break
+    return moves

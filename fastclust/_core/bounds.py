@@ -8,7 +8,6 @@ from .. import _kernels
 from .nearest import total_cost
 from .rows import Rows
 
-_MIN_BYTES = 64 * 10**6  # bounds may take this much, or half the rows' size
 _LEVELS_PER_DISTANCE = 4096  # at the typical distance from a row to its centre; 65535 is the top
 _WORTHWHILE = 0.6  # scattered rows cost more each, so Hamerly's must leave less than this share
 
@@ -19,7 +18,7 @@ class Margins:
     is_by_center = False
 
     def __init__(self, rows: Rows) -> None:
-        self.keys = np.empty(rows.n_rows, rows.dtype)
+        self.keys = rows.allocate("margins", rows.dtype)
         self.reset(0)
 
     def reset(self, n_clusters: int) -> None:
@@ -61,7 +60,7 @@ class Levels:
 
 def group_size(rows: Rows, n_clusters: int) -> int:
     """Return how many centres must share a lower bound for all bounds to fit in memory."""
-    room = max(_MIN_BYTES, rows.n_bytes // 2) // rows.n_rows - 4
+    room = rows.bound_bytes // rows.n_rows - 4
     return -(-n_clusters // max(1, room // 2))
 
 

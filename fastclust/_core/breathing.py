@@ -47,9 +47,10 @@ def breathe(
     if k == 1:
         return centers
     size = sample_size(rows, 2048 + 128 * k)
-    sample = Sample(rows, weights)
     if size < rows.n_rows:
         sample = importance_sample(rows, weights, centers, size, rng, n_threads)
+    else:
+        sample = Sample(*rows.whole(weights))
     effort = _LONG_SEARCH if n_input_rows >= 32 * size else 1
     prune = can_prune(rows) and pruning_pays(rows, k)
     assignment = Assignment(sample.rows, sample.weights, prune, n_threads)

@@ -48,23 +48,35 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray | 
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
+    check_weight_shape(weights.shape, n_rows)
+    return np.require(check_some_weight(check_weight_values(weights)), requirements=["C", "A"])
+
+
+def check_weight_shape(shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
         raise ValueError(
-            f"sample_weight must hold one number per row, shape ({n_rows},), "
-            f"but has shape {weights.shape}."
+            f"sample_weight must hold one number per row, shape ({n_rows},), but has shape {shape}."
         )
+
+
+def check_weight_values(weights: np.ndarray, first_row: int = 0) -> np.ndarray:
     if not (weights.min() >= 0 and weights.max() < np.inf):
         row = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[0]
         raise ValueError(
-            f"sample_weight must be finite and not negative, but row {row} has {weights[row]}."
+            "sample_weight must be finite and not negative, "
+            f"but row {first_row + row} has {weights[row]}."
         )
     if weights.max() > _MAX_WEIGHT:
         raise ValueError(
             f"sample_weight exceeds {_MAX_WEIGHT:g}. Divide all weights by the largest."
         )
+    return weights
+
+
+def check_some_weight(weights: np.ndarray) -> np.ndarray:
     if not weights.any():
         raise ValueError("Every sample weight is zero. Give at least one row a positive weight.")
-    return np.require(weights, requirements=["C", "A"])
+    return weights
 
 
 def as_generator(random_state: RandomState) -> np.random.Generator:

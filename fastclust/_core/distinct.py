@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _kernels
 from .rows import Rows
+from .split.rows import SplitRows
 from .sums import inspect_values
 
 _MIN_ROWS = 4096
@@ -47,7 +48,7 @@ def condense(rows: Rows, weights: np.ndarray | None, n_threads: int) -> Condense
 
 def _may_halve(rows: Rows) -> bool:
     """Judge by a sample. If every row had one twin, it would hold about 18 pairs of twins."""
-    if rows.n_rows < _MIN_ROWS or rows.n_features > _MAX_FEATURES:
+    if rows.n_rows < _MIN_ROWS or rows.n_features > _MAX_FEATURES or isinstance(rows, SplitRows):
         return False
     size = 6 * isqrt(rows.n_rows)
     stride = rows.n_rows // size

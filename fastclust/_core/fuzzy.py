@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .alternation import M_LADDER, Alternation, Run, Summer, covariances, gaps, separation
-from .checks import as_generator, check_choice, check_integer, check_number, check_weights
+from .checks import as_generator, check_choice, check_integer, check_number
 from .distinct import Condensed, condense
 from .fuzzy_start import crisp_centers, find_start, noise_distance, thin_out
 from .kmeans import check_n_clusters
-from .memberships import MAX_M, Model, label_rows, soft_sums
+from .memberships import MAX_M, Model, fuzzy_cost, fuzzy_labels, label_rows, soft_sums
 from .norms import NORMS, Norm, Whitening, diagonal_norm, whiten
 from .progress import steps
 from .rows import Rows
 from .second_pass import new_centers
+from .split.rows import SplitRows
 from .sums import cluster_means, mean_variance
 from .threads import resolve_threads
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _MERGED = 0.3  # of the gaps between the centres of k-means
 _COVARIANCE_ROUNDS = 12  # of filling gaps and measuring again
 _MAX_NORM_VALUES = 1 << 24  # in all the matrices of a norm
+_SECOND_PASS_ROWS = 1 << 19  # of a table in parts, among which ambiguous ones are sought
 
 
 class FuzzyFit(NamedTuple):
@@ -67,7 +69,7 @@ def fit_fuzzy(
     is_drawn = isinstance(init, str) or callable(init) or second_pass
     rng: Any = as_generator(random_state) if is_drawn else None
 
-    table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
+    table = condense(rows, rows.weigh(sample_weight), n_threads)
     shared, whitening = _learn_norm(norm, table, n_threads)
     centers, n_empty = find_start(table, init, n_clusters, shared, bool(noise), rng, n_threads)
     start = Model(centers, given_m or M_LADDER[0], shared)
@@ -114,10 +116,15 @@ def fit_fuzzy(
             crisp = gaps(again.marks(seeds))
             return again.run_apart(Model(seeds, 2, shared), crisp, iterations).model.centers
 
-        added = new_centers(table, model, threshold, shared, cluster, n_threads)
+        searched = thin_out(table, _SECOND_PASS_ROWS) if isinstance(rows, SplitRows) else table
+        added = new_centers(searched, model, threshold, shared, cluster, n_threads)
         model = _with_centers(model, added, shared)
-    labels, objective = label_rows(table.rows, table.weights, model, n_threads)
-    labels = table.expand_labels(labels, n_threads)
+    if isinstance(rows, SplitRows):
+        labels = rows.per_row(fuzzy_labels, model, n_threads=n_threads)
+        objective = rows.fold(fuzzy_cost, table.weights, model, n_threads=n_threads)
+    else:
+        labels, objective = label_rows(table.rows, table.weights, model, n_threads)
+        labels = table.expand_labels(labels, n_threads)
     return FuzzyFit(model, labels, objective, run.n_iter, n_empty, better_m)
 
 

@@ -13,6 +13,8 @@ from .memberships import Model, describe_rows
 from .nearest import find_labels, nearest
 from .norms import Norm
 from .seeding import sample_size
+from .split.assignment import new_assignment
+from .split.rows import SplitRows
 from .sums import mean_variance
 
 SAMPLE_VALUES = 1 << 20  # in a sample that is copied to float64
@@ -37,9 +39,12 @@ def even_places(count: int) -> np.ndarray:
 def thin_out(table: Condensed, wanted: int) -> Condensed:
     """Return about `wanted` rows, spread over the table, or the table itself if it is small."""
     size = sample_size(table.rows, wanted)
+    is_split = isinstance(table.rows, SplitRows)
     if size == table.rows.n_rows:
-        return table
+        return Condensed(*table.rows.whole(table.weights), table.mean, None) if is_split else table
     places = even_places(size)
+    if isinstance(table.rows, SplitRows):
+        return Condensed(table.rows.sample(table.weights, places), None, table.mean, None)
     if table.weights is None:
         ids, weights = (places * table.rows.n_rows).astype(np.intp), None
     else:
@@ -115,7 +120,7 @@ def seed_centers(
         labels = find_labels(sample.rows, centers, n_threads)
         if np.bincount(labels + 1, minlength=n_clusters + 1)[1:].all():
             return Start(centers, 0)
-    assignment = Assignment(rows, weights, False, n_threads)
+    assignment = new_assignment(rows, weights, False, n_threads)
     assignment.start(centers)
     return Start(leave_none_empty(assignment, centers), assignment.count_empty())
 

@@ -1,11 +1,13 @@
 """From what users pass as X to numeric arrays, without copying where that can be avoided."""
 
-from typing import Any
+import math
+from typing import Any, NoReturn
 
 import numpy as np
 
 _NUMERIC_KINDS = "fiub"
 _SMALL_FRAME = 1 << 18  # cells; copying these costs less than visiting their columns
+_MAX_LOADED = 1 << 30  # bytes of a Dask or chunked array, for a method that needs all of it
 
 
 def is_frame(X: Any) -> bool:
@@ -14,6 +16,28 @@ def is_frame(X: Any) -> bool:
 
 def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "to_delayed")
+
+
+def is_chunked(X: Any) -> bool:
+    """Recognise an array that reads its values when sliced, as those of Zarr and h5py do."""
+    return hasattr(X, "chunks") and isinstance(getattr(X, "dtype", None), np.dtype)
+
+
+def check_loadable(X: Any, name: str) -> None:
+    """Refuse to load a Dask or chunked table that may not fit in memory."""
+    n_bytes = math.prod(X.shape) * X.dtype.itemsize if is_chunked(X) else math.nan
+    if not n_bytes <= _MAX_LOADED:
+        size = "unknown size" if math.isnan(n_bytes) else f"{n_bytes / 1e9:.3g} GB"
+        load = f"{name}.compute()" if is_dask(X) else f"{name}[:]"
+        raise ValueError(
+            f"{name} is a chunked table of {size}, and this method needs all of it in memory. "
+            f"Pass {load} if it fits, or else a part of it. KMeans (but not Hartigan's method), "
+            "MiniBatchKMeans, FuzzyCMeans and the batch SelfOrganizingMap fit such tables in parts."
+        )
 
 
 def as_array(X: Any, name: str) -> np.ndarray:
@@ -45,16 +69,19 @@ def as_table(X: Any, name: str) -> np.ndarray:
     """Return a numeric array with rows and columns."""
     array = as_array(X, name)
     if array.ndim != 2:
-        advice = (
-            "reshape(-1, 1) for a single feature, or reshape(1, -1) for a single row"
-            if array.ndim < 2
-            else "reshape(-1, n_channels) for the pixels of an image"
-        )
-        raise ValueError(
-            f"Expected a 2D array for {name}, but got shape {array.shape}. "
-            f"Reshape your data: {advice}."
-        )
+        refuse_shape(array.shape, name)
     return array
+
+
+def refuse_shape(shape: tuple[int, ...], name: str) -> NoReturn:
+    advice = (
+        "reshape(-1, 1) for a single feature, or reshape(1, -1) for a single row"
+        if len(shape) < 2
+        else "reshape(-1, n_channels) for the pixels of an image"
+    )
+    raise ValueError(
+        f"Expected a 2D array for {name}, but got shape {shape}. Reshape your data: {advice}."
+    )
 
 
 def frame_values(frame: Any, name: str) -> np.ndarray | list[np.ndarray]:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .assignment import Assignment
 from .breathing import breathe
-from .checks import as_generator, check_choice, check_integer, check_number, check_weights
+from .checks import as_generator, check_choice, check_integer, check_number
 from .distinct import Condensed, condense
 from .hartigan import check_transferable, transfer
 from .lloyd import can_prune, iterate, leave_none_empty, pruning_pays
 from .progress import steps
 from .rows import Rows, as_centers
 from .seeding import kmeans_plusplus, random_rows, unit_length
+from .split.assignment import new_assignment
 from .sums import mean_variance
 from .threads import resolve_threads
 
@@ -61,7 +61,7 @@ def fit_kmeans(
     is_drawn = isinstance(init, str) or callable(init)
     n_runs = _count_runs(n_init, init, bool(refine))
     n_threads, n_rows = resolve_threads(n_threads), rows.n_rows
-    table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
+    table = condense(rows, rows.weigh(sample_weight), n_threads)
     rows, weights, mean = table.rows, table.weights, table.mean
     if algorithm == "hartigan":
         check_transferable(rows)
@@ -73,7 +73,7 @@ def fit_kmeans(
         centers = initial_centers(init, table, n_clusters, rng, n_threads)
         if refine:
             centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads, n_rows)
-        assignment = Assignment(rows, weights, prune and can_prune(rows), n_threads, algorithm)
+        assignment = new_assignment(rows, weights, prune and can_prune(rows), n_threads, algorithm)
         centers, n_iter = iterate(
             assignment, centers, steps(max_iter, "k-means", verbose), tolerance
         )

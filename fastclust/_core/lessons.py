@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .checks import check_weights
-from .nearest import allowing_gaps, total_cost
+from .nearest import allowing_gaps
 from .progress import steps
 from .rows import Rows
 from .schedules import stage_steps
-from .sums import sum_by_label
+from .sums import cost_about, sum_by_label
 
 _LESSON_STEPS = 1 << 15
 
@@ -89,6 +89,6 @@ def check_values(rows: Rows, n_threads: int) -> None:
 
 def check_squares(rows: Rows, n_threads: int) -> None:
     """Refuse values whose squares do not fit float64."""
-    origin = np.zeros((1, rows.n_features))
-    if rows.dtype == np.float64 and total_cost(rows, origin, None, None, n_threads) == np.inf:
+    origin = np.zeros(rows.n_features)
+    if rows.dtype == float and rows.fold(cost_about, None, origin, n_threads=n_threads) == np.inf:
         rows.refuse()

@@ -62,14 +62,12 @@ def leave_none_empty(assignment: Assignment, centers: np.ndarray) -> np.ndarray:
 
 def _snap_to_rows(assignment: Assignment, centers: np.ndarray) -> np.ndarray:
     """Each cluster holds copies of one row. Make that its centre, which a rounded mean is not."""
-    rows, weights = assignment.rows, assignment.weights
+    rows = assignment.rows
     used = np.flatnonzero(cluster_counts(assignment.sums))
     centers = cluster_means(assignment.sums, centers, rows.is_unit)
     if not (rows.is_unit or rows.has_gaps):
-        ids = np.arange(rows.n_rows) if weights is None else np.flatnonzero(weights)
-        members = np.empty(len(centers), np.intp)
-        members[assignment.labels[ids]] = ids
-        centers[used] = rows.take(members[used])
+        for cluster, row in assignment.members().items():
+            centers[cluster] = row
     # The spare centres come last and repeat the first, so that they win no row.
     centers = centers[np.pad(used, (0, len(centers) - len(used)), constant_values=used[0])]
     assignment.start(centers)

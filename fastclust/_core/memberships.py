@@ -3,7 +3,7 @@
 Float32 rows whose scores or weights do not fit float32 are done again in float64.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -47,21 +47,48 @@ def soft_sums(
     with_scatter: bool = False,
 ) -> SoftSums:
     """Make one pass over rows whose `has_gaps` is settled."""
+
+    def total(job: Callable[..., SoftSums]) -> SoftSums:
+        return rows.fold(
+            job, weights, model, with_scatter, n_threads=n_threads, merge=SoftSums.merge
+        )
+
+    sums = total(_plain_sums)
+    if rows.dtype.itemsize == 4 and not cluster_weights(sums.sums).min() > _FLOAT32_WEIGHTS:
+        return total(_float64_sums)
+    return sums
+
+
+def _plain_sums(
+    rows: Rows, weights: np.ndarray | None, model: Model, with_scatter: bool, n_threads: int
+) -> SoftSums:
     k, d = model.centers.shape
     out = {"sums": np.zeros((k, _kernels.accumulate.width(rows)))}
     if with_scatter:
         out["scatter"] = np.zeros((k, d, d))
     objective, n_wild = _sweep(rows, weights, model, out, n_threads)
-    is_sound = not n_wild and objective < np.inf and all(np.isfinite(a).all() for a in out.values())
-    if rows.dtype.itemsize == 4:
-        if not (is_sound and cluster_weights(out["sums"]).min() > _FLOAT32_WEIGHTS):
-            parts = _in_float64(rows, weights)
-            return reduce(
-                SoftSums.merge, (soft_sums(*part, model, n_threads, with_scatter) for part in parts)
-            )
-    elif not is_sound:
+    if not n_wild and objective < np.inf and all(np.isfinite(a).all() for a in out.values()):
+        return SoftSums(out["sums"], out.get("scatter"), objective)
+    if rows.dtype.itemsize == 8:
         rows.refuse()
-    return SoftSums(out["sums"], out.get("scatter"), objective)
+    return _float64_sums(rows, weights, model, with_scatter, n_threads)
+
+
+def _float64_sums(
+    rows: Rows, weights: np.ndarray | None, model: Model, with_scatter: bool, n_threads: int
+) -> SoftSums:
+    parts = _in_float64(rows, weights)
+    return reduce(
+        SoftSums.merge, (_plain_sums(*part, model, with_scatter, n_threads) for part in parts)
+    )
+
+
+def fuzzy_labels(rows: Rows, model: Model, n_threads: int) -> np.ndarray:
+    return label_rows(rows, None, model, n_threads)[0]
+
+
+def fuzzy_cost(rows: Rows, weights: np.ndarray | None, model: Model, n_threads: int) -> float:
+    return label_rows(rows, weights, model, n_threads)[1]
 
 
 def label_rows(

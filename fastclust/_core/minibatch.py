@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .. import _kernels
-from .assignment import Assignment
 from .breathing import breathe
-from .checks import as_generator, check_choice, check_integer, check_number, check_weights
+from .checks import as_generator, check_choice, check_integer, check_number
 from .distinct import Condensed, condense
 from .kmeans import check_n_clusters, initial_centers
 from .lloyd import can_prune, iterate, leave_none_empty, pruning_pays
 from .nearest import find_labels, row_costs, total_cost
 from .progress import steps
 from .rows import Rows
-from .seeding import rows_as_centers, sample_size
+from .seeding import importance_sample, rows_as_centers, sample_size
+from .split.assignment import new_assignment
+from .split.rows import SplitRows
 from .sums import check_sums, cluster_counts, cluster_means, cluster_weights, sum_by_label
 from .threads import resolve_threads
 
@@ -32,6 +34,7 @@ _FORGETTING = 4  # a row's say falls with this power of the number of rows drawn
 _MAX_REFINED = 64  # with more clusters the luck of a start evens out, and the search is costly
 _TEST_ROWS = 1024  # that estimate the cost
 _FIRST_ROWS = 8  # for each cluster, before the first move
+_DRAWN_BYTES, _DRAWN_BATCHES = 64 << 20, 64  # in one pass over split rows
 
 
 class MiniBatchFit(NamedTuple):
@@ -66,7 +69,7 @@ def fit_minibatch(
         refine = isinstance(init, str) and n_clusters <= _MAX_REFINED and not rows.is_sparse
     n_runs = _integer_or_auto("n_init", n_init, 1)
     n_threads, rng = resolve_threads(n_threads), as_generator(random_state)
-    table = condense(rows, check_weights(sample_weight, rows.n_rows), n_threads)
+    table = condense(rows, rows.weigh(sample_weight), n_threads)
     rows, weights = table.rows, table.weights
 
     size = _integer_or_auto("batch_size", batch_size, _suitable_size(rows, n_clusters))
@@ -74,7 +77,7 @@ def fit_minibatch(
 
     def run() -> MiniBatchFit:
         centers = _seed(table, init, n_clusters, bool(refine), rng, n_threads)
-        assignment = Assignment(rows, weights, prune, n_threads)
+        assignment = new_assignment(rows, weights, prune, n_threads)
         if size >= rows.n_rows:
             budget = steps(max_iter, "k-means", verbose)
             centers, n_iter = iterate(assignment, centers, budget, 0)
@@ -166,14 +169,18 @@ def _seed(
 ) -> np.ndarray:
     """Seed and refine on one sample that favours remote rows, for the price of one cheap pass."""
     rows, weights, mean = table.rows, table.weights, table.mean
-    costs = row_costs(rows, mean[None], None, weights, n_threads)
-    if costs.max() == np.inf:
-        rows.refuse()
     size = sample_size(rows, 2048 + (128 if refine else 4) * k)
-    if size < rows.n_rows and (refine or isinstance(init, str)):
-        labels = np.zeros(rows.n_rows, np.int32)
-        ids, weights = _kernels.sample.draw(labels, costs, weights, 1, rng.random(size))
-        rows = rows.subset(ids)
+    is_sampled = size < rows.n_rows and (refine or isinstance(init, str))
+    if not isinstance(rows, SplitRows):
+        costs = row_costs(rows, mean[None], None, weights, n_threads)
+        if costs.max() == np.inf:
+            rows.refuse()
+        if is_sampled:
+            labels = np.zeros(rows.n_rows, np.int32)
+            ids, weights = _kernels.sample.draw(labels, costs, weights, 1, rng.random(size))
+            rows = rows.subset(ids)
+    elif is_sampled:
+        rows, weights = importance_sample(rows, weights, mean[None], size, rng, n_threads)
     centers = initial_centers(init, table._replace(rows=rows, weights=weights), k, rng, n_threads)
     return breathe(rows, weights, centers, mean, 0, rng, n_threads) if refine else centers
 
@@ -181,20 +188,30 @@ def _seed(
 def _draw_batches(
     rows: Rows, weights: np.ndarray | None, size: int, rng: np.random.Generator
 ) -> Iterator[Rows]:
-    """Draw one row from each of `size` runs of equal weight, so sorted rows do no harm.
-
-    Steps of the golden ratio visit a run's rows far more evenly than random draws would.
-    """
+    """Draw one row from each of `size` runs of equal weight, so sorted rows do no harm."""
+    places = _batch_places(size, rng)
+    if isinstance(rows, SplitRows):  # each draw is a pass, so it serves many batches
+        n_bytes = size * rows.n_features * rows.dtype.itemsize
+        count = min(_DRAWN_BATCHES, 1 + _DRAWN_BYTES // n_bytes)
+        while True:
+            drawn = rows.sample(weights, np.concatenate(list(islice(places, count))) / size)
+            yield from map(drawn.subset, np.arange(count * size).reshape(count, size))
     cumulative = None if weights is None else weights.cumsum()
     total = rows.n_rows if cumulative is None else cumulative[-1]
+    for place in places:
+        points = np.minimum(place * (total / size), np.nextafter(total, 0))
+        yield rows.subset(
+            points if cumulative is None else cumulative.searchsorted(points, "right")
+        )
+
+
+def _batch_places(size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Steps of the golden ratio visit a run's rows far more evenly than random draws would."""
     starts, phases = np.arange(size, dtype=float), rng.random(size)
     while True:
         phases += _GOLDEN
         phases -= np.floor(phases)
-        points = np.minimum((starts + phases) * (total / size), np.nextafter(total, 0))
-        yield rows.subset(
-            points if cumulative is None else cumulative.searchsorted(points, "right")
-        )
+        yield starts + phases
 
 
 def _descend(

@@ -56,7 +56,13 @@ def nearest(
     centers = as_centers(centers, rows.n_features)
     if check_integer("k", k) > len(centers):
         raise ValueError(f"k={k} exceeds the number of centres, {len(centers)}. Lower k.")
-    n_threads = resolve_threads(n_threads)
+    return find_nearest(rows, centers, k, resolve_threads(n_threads))
+
+
+def find_nearest(
+    rows: Rows, centers: np.ndarray, k: int, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's `k` nearest centres and its distances to them."""
     shape = rows.n_rows if k == 1 else (rows.n_rows, k)
     labels, distances = np.empty(shape, np.int32), np.empty(shape, rows.dtype)
     assign = _kernels.nearest.assign if k == 1 else _kernels.neighbours.assign

@@ -75,6 +75,16 @@ class Whitening(NamedTuple):
 
 def diagonal_norm(rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int) -> Norm:
     """Return the norm that gives each column a variance of 1."""
+    sums = rows.fold(_moments, weights, mean, n_threads=n_threads)
+    first, second = cluster_means(sums, np.zeros((2, rows.n_features)), False)
+    variances = second - first**2  # `mean` is rounded, so even a constant column has offsets
+    return Norm(np.where(variances > 1e-9 * second, variances, np.inf) ** -0.5)
+
+
+def _moments(
+    rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """Return the sums of the offsets from `mean`, and those of their squares."""
     sums = np.zeros((2, _kernels.accumulate.width(rows)))
     for ids, values in rows.chunks():
         offsets = np.subtract(values, mean, dtype=np.float64)
@@ -82,9 +92,7 @@ def diagonal_norm(rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_th
         sums[:1] += sum_by_label(rows.like(offsets), None, shares, 1, n_threads)
         offsets *= offsets
         sums[1:] += sum_by_label(rows.like(offsets), None, shares, 1, n_threads)
-    first, second = cluster_means(sums, np.zeros((2, rows.n_features)), False)
-    variances = second - first**2  # `mean` is rounded, so even a constant column has offsets
-    return Norm(np.where(variances > 1e-9 * second, variances, np.inf) ** -0.5)
+    return sums
 
 
 def whiten(scales: np.ndarray | None, covariance: np.ndarray) -> Whitening:

@@ -1,18 +1,20 @@
 """Input rows as the kernels see them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import add
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .. import _kernels
-from .checks import check_choice
-from .inputs import as_table, frame_values, is_frame, is_sparse
+from .checks import check_choice, check_weights
+from .inputs import as_table, check_loadable, frame_values, is_chunked, is_dask, is_frame, is_sparse
 from .sparse import Csr, as_csr
 
 METRICS = ("euclidean", "cosine")
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _CHUNK_VALUES = 1 << 20
+_MIN_BOUND_BYTES, _MAX_MAPPED_BOUND_BYTES = 64 * 10**6, 192 << 20
 
 Storage = np.ndarray | list[np.ndarray] | Csr
 
@@ -85,6 +87,38 @@ class Rows:
             return len(self.data.values) // self.n_rows + 1
         return self.n_features
 
+    @property
+    def bound_bytes(self) -> int:
+        """The memory that bounds may take. A mapped file may be far larger than the memory."""
+        room = max(_MIN_BOUND_BYTES, self.n_bytes // 2)
+        is_mapped = isinstance(getattr(self.data, "base", None), np.memmap)
+        return min(room, _MAX_MAPPED_BOUND_BYTES) if is_mapped else room
+
+    def allocate(self, name: str, dtype: Any) -> np.ndarray:
+        """Return room for a value of each row that lasts from pass to pass."""
+        return np.empty(self.n_rows, dtype)
+
+    # A table in parts overrides the next four, so a fit that keeps to them serves both kinds.
+
+    def weigh(self, sample_weight: Any) -> np.ndarray | None:
+        """Return the checked weights of a fit."""
+        return check_weights(sample_weight, self.n_rows)
+
+    def fold(
+        self, job: Callable[..., Any], weights: np.ndarray | None, *args: Any, n_threads: int,
+        merge: Callable[[Any, Any], Any] = add,
+    ) -> Any:  # fmt: skip
+        """Return job(rows, weights, *args, n_threads), whose results for parts `merge` joins."""
+        return job(self, weights, *args, n_threads)
+
+    def per_row(self, job: Callable[..., np.ndarray], *args: Any, n_threads: int) -> Any:
+        """Return job(rows, *args, n_threads), which has one entry for each row."""
+        return job(self, *args, n_threads)
+
+    def whole(self, weights: np.ndarray | None) -> tuple["Rows", np.ndarray | None]:
+        """Return all the rows and their weights in memory."""
+        return self, weights
+
     def chunks(self, ids: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield (numbers, values) for all rows, or those in `ids`, some megabytes at a time."""
         count = self.n_rows if ids is None else len(ids)
@@ -98,15 +132,24 @@ class Rows:
         """Return a column's name, or its number, for a message."""
         return str(column) if self.columns is None else repr(self.columns[column])
 
-    def refuse(self, ids: np.ndarray | None = None) -> NoReturn:
-        """Say why a kernel got no finite result for these rows."""
+    def row_name(self, row: int) -> str:
+        return str(row)
+
+    def first_infinity(self, ids: np.ndarray | None = None) -> str | None:
+        """Return the place of the first infinite value in these rows, for a message."""
         for chunk, values in self.chunks(ids):
             if np.isinf(values).any():
                 row, column = np.argwhere(np.isinf(values))[0]
-                raise ValueError(
-                    f"X contains infinity in row {chunk[row]}, column {self.column_name(column)}. "
-                    "Replace it by a number, or by NaN if it is missing."
-                )
+                return f"row {self.row_name(chunk[row])}, column {self.column_name(column)}"
+        return None
+
+    def refuse(self, ids: np.ndarray | None = None) -> NoReturn:
+        """Say why a kernel got no finite result for these rows."""
+        if place := self.first_infinity(ids):
+            raise ValueError(
+                f"X contains infinity in {place}. "
+                "Replace it by a number, or by NaN if it is missing."
+            )
         raise ValueError("The values are too large for their squares to fit float64. Rescale them.")
 
     def check_blank(self, ids: np.ndarray) -> None:
@@ -119,12 +162,18 @@ def _needs_double(dtype: np.dtype) -> bool:
     return dtype.itemsize > (4 if dtype.kind == "f" else 2)
 
 
+def computing_type(stored: np.dtype) -> np.dtype:
+    return _FLOAT64 if _needs_double(stored) else _FLOAT32
+
+
 def as_rows(X: Any, metric: str = "euclidean", name: str = "X", allow_sparse: bool = False) -> Rows:
     """Check the shape and type of an array, memmap, frame or nested list. Reads no values."""
     if metric != "euclidean":
         check_choice("metric", metric, METRICS)
     data: Storage
     columns = None
+    if type(X) is not np.ndarray and (is_dask(X) or is_chunked(X)):
+        check_loadable(X, name)
     if type(X) is not np.ndarray and is_frame(X):
         data, shape, columns = frame_values(X, name), X.shape, X.columns
     elif type(X) is not np.ndarray and is_sparse(X):
@@ -134,12 +183,16 @@ def as_rows(X: Any, metric: str = "euclidean", name: str = "X", allow_sparse: bo
     else:
         data = as_table(X, name)
         shape = data.shape
+    check_not_empty(shape, name)
+    return Rows(data, metric == "cosine", columns)
+
+
+def check_not_empty(shape: tuple[int, ...], name: str) -> None:
     if 0 in shape:
         what = "sample" if shape[0] == 0 else "feature"
         raise ValueError(
             f"{name} is empty: found 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
         )
-    return Rows(data, metric == "cosine", columns)
 
 
 def as_centers(centers: Any, n_features: int, name: str = "centers") -> np.ndarray:

@@ -8,9 +8,12 @@ import numpy as np
 from .. import _kernels
 from .nearest import all_distances, find_labels, row_costs
 from .rows import Rows
+from .split.rows import SplitRows
+from .split.sampling import draw_by_importance
 
 _POOL_VALUES = 1 << 22  # in the matrix of distances from candidates to rows
 _SAMPLE_BYTES = 32 << 20  # or a quarter of the rows, whichever is more
+_SPLIT_SAMPLE_BYTES = 96 << 20
 
 
 class Sample(NamedTuple):
@@ -46,6 +49,12 @@ def random_rows(
     rows: Rows, weights: np.ndarray | None, count: int, mean: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw centres among the rows by weight, without replacement while rows last."""
+    if weights is not None and isinstance(rows, SplitRows):
+        size = 1024 + 4 * count
+        is_small = rows.n_rows <= size
+        rows, weights = (
+            rows.whole(weights) if is_small else _uniform_sample(rows, weights, size, rng)
+        )
     n_usable = rows.n_rows if weights is None else np.count_nonzero(weights)
     shares = None if weights is None else weights / weights.sum()
     ids = rng.choice(rows.n_rows, min(count, n_usable), replace=False, p=shares)
@@ -63,7 +72,7 @@ def kmeans_plusplus(
     """Seed by greedy k-means++: on all rows if they are few, else on an importance sample."""
     size = sample_size(rows, 4096 + 16 * count)
     if size == rows.n_rows:
-        return _greedy(Sample(rows, weights), count, _n_trials(count), mean, rng, n_threads)
+        return _greedy(Sample(*rows.whole(weights)), count, _n_trials(count), mean, rng, n_threads)
     rough = _uniform_sample(rows, weights, size // 2, rng)
     guide = _greedy(rough, count, 2, mean, rng, n_threads)
     sample = importance_sample(rows, weights, guide, size, rng, n_threads)
@@ -72,10 +81,12 @@ def kmeans_plusplus(
 
 def sample_size(rows: Rows, wanted: int) -> int:
     """Return the size of a sample that is worth drawing and fits in memory, or that of the rows."""
+    row_bytes = rows.values_per_row * rows.dtype.itemsize
+    if isinstance(rows, SplitRows):  # a quarter of these may be more than the memory
+        wanted = min(wanted, max(_SPLIT_SAMPLE_BYTES // row_bytes, wanted // 16))
     if rows.n_rows <= 2 * wanted:
         return rows.n_rows
-    room = _SAMPLE_BYTES // (rows.values_per_row * rows.dtype.itemsize)
-    return min(wanted, max(room, rows.n_rows // 4))
+    return min(wanted, max(_SAMPLE_BYTES // row_bytes, rows.n_rows // 4))
 
 
 def importance_sample(
@@ -90,6 +101,8 @@ def importance_sample(
 
     The weights undo the bias, so that a small, remote group is seen and counts for what it is.
     """
+    if isinstance(rows, SplitRows):
+        return Sample(*draw_by_importance(rows, weights, centers, size, rng, n_threads))
     labels = find_labels(rows, centers, n_threads)
     costs = row_costs(rows, centers, labels, weights, n_threads)
     ids, shares = _kernels.sample.draw(labels, costs, weights, len(centers), rng.random(size))
@@ -99,6 +112,8 @@ def importance_sample(
 def _uniform_sample(
     rows: Rows, weights: np.ndarray | None, size: int, rng: np.random.Generator
 ) -> Sample:
+    if isinstance(rows, SplitRows):
+        return Sample(rows.sample(weights, rng.random(size)), None)
     ids = rng.integers(rows.n_rows, size=size) if weights is None else draw(weights, size, rng)
     return Sample(rows.subset(np.sort(ids)), None)
 

@@ -7,6 +7,7 @@ import numpy as np
 from .lessons import even_shares, rows_at
 from .rows import Rows, as_centers
 from .seeding import unit_length
+from .split.rows import SplitRows
 
 _SAMPLE_VALUES, _MIN_SAMPLE, _MAX_SAMPLE = 1 << 18, 256, 2048
 _POWER_STEPS = 12
@@ -55,6 +56,9 @@ def principal_axes(
     Power iteration through einsum: BLAS would leave its threads spinning beside the kernels'.
     """
     size = min(_MAX_SAMPLE, max(_MIN_SAMPLE, _SAMPLE_VALUES // rows.n_features))
+    if isinstance(rows, SplitRows) and rows.n_rows > size:
+        rows, weights = rows.sample(weights, np.sort(even_shares(np.arange(size)))), None
+    rows, weights = rows.whole(weights)
     ids, shares = np.arange(min(size, rows.n_rows)), weights
     if rows.n_rows > size:
         ids, shares = even_sample(rows, weights, size), None

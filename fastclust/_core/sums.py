@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import _kernels
-from .nearest import total_cost
+from .nearest import find_labels, total_cost
 from .rows import Rows
 
 
@@ -22,6 +22,21 @@ def sum_by_label(
     sums = np.zeros((n_clusters, _kernels.accumulate.width(rows)))
     _kernels.accumulate.add_rows(rows, labels, weights, sums, None, rows.n_rows, n_threads, centers)
     return sums
+
+
+def total_sums(rows: Rows, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
+    return sum_by_label(rows, None, weights, 1, n_threads)
+
+
+def cost_about(rows: Rows, weights: np.ndarray | None, point: np.ndarray, n_threads: int) -> float:
+    """Return the inertia with one centre."""
+    return total_cost(rows, point[None], None, weights, n_threads)
+
+
+def nearest_cost(
+    rows: Rows, weights: np.ndarray | None, centers: np.ndarray, n_threads: int
+) -> float:
+    return total_cost(rows, centers, find_labels(rows, centers, n_threads), weights, n_threads)
 
 
 def cluster_weights(sums: np.ndarray) -> np.ndarray:
@@ -48,14 +63,14 @@ def check_sums(sums: np.ndarray) -> np.ndarray:
 
 def inspect_values(rows: Rows, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
     """Read all values before a fit: refuse bad ones and set `rows.has_gaps`. Return the mean."""
-    sums = sum_by_label(rows, None, None, 1, n_threads)
+    sums = rows.fold(total_sums, None, n_threads=n_threads)
     if not np.isfinite(sums).all():
         rows.has_gaps = True
-        sums = sum_by_label(rows, None, None, 1, n_threads)
+        sums = rows.fold(total_sums, None, n_threads=n_threads)
         if not np.isfinite(sums).all():
             rows.refuse()
     if weights is not None:
-        sums = check_sums(sum_by_label(rows, None, weights, 1, n_threads))
+        sums = check_sums(rows.fold(total_sums, weights, n_threads=n_threads))
     if rows.has_gaps and not (seen := sums[0, -rows.n_features :]).all():
         names = ", ".join(rows.column_name(column) for column in np.flatnonzero(seen == 0)[:10])
         where = "" if weights is None else " in the rows of positive weight"
@@ -67,7 +82,7 @@ def mean_variance(
     rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int
 ) -> float:
     """Return the features' mean weighted variance; under cosine, that of the unit rows."""
-    cost = total_cost(rows, mean[None], None, weights, n_threads) * (2 if rows.is_unit else 1)
+    cost = rows.fold(cost_about, weights, mean, n_threads=n_threads) * (2 if rows.is_unit else 1)
     if cost == np.inf:
         rows.refuse()
     return cost / (rows.n_features * (rows.n_rows if weights is None else weights.sum()))

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
 from .._core import validity
-from .._core.checks import as_generator, check_choice, check_integer, check_weights
+from .._core.checks import as_generator, check_choice, check_integer
 from .._core.distinct import Condensed, condense
 from .._core.fuzzy_start import thin_out
 from .._core.growth import grow_centers
@@ -24,6 +24,7 @@ from .._core.nearest import all_distances
 from .._core.progress import steps
 from .._core.rows import METRICS, as_centers, as_rows
 from .._core.sparse import Csr
+from .._core.split.opening import split_rows
 from .._core.sums import inspect_values
 from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
@@ -173,7 +174,7 @@ def fit_auto(estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None) -> A
         raise TypeError(
             f"n_clusters must be a whole number or 'auto', but got {estimator.n_clusters!r}."
         )
-    n_rows = estimator._read_rows(X, reset=True).n_rows
+    n_rows = estimator._read_rows(X, reset=True, may_split=True).n_rows
     # Clusters of two or three rows would look tight whatever the data.
     most = min(_AUTO_MOST, max(isqrt(n_rows), min(n_rows // 3, 15), 2))
     choice = _search(X, estimator, list(range(2, most + 1)), "auto", sample_weight)
@@ -294,8 +295,8 @@ def _sample(
 ) -> Condensed:
     """Return the rows on which values of k are compared, in one array."""
     metric = options["metric"] if options.get("metric") in METRICS else "euclidean"
-    rows = as_rows(X, metric, allow_sparse=True)
-    weights = check_weights(sample_weight, rows.n_rows)
+    rows = split_rows(X, metric) or as_rows(X, metric, allow_sparse=True)
+    weights = rows.weigh(sample_weight)
     if may_merge:
         table = condense(rows, weights, n_threads)
     else:

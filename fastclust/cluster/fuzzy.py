@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._core.checks import check_weights
 from .._core.fuzzy import FuzzyFit, check_m, fit_fuzzy
-from .._core.memberships import Model, describe_rows, label_rows
+from .._core.memberships import Model, describe_rows, fuzzy_cost, fuzzy_labels
 from .._core.norms import Norm
 from .._core.rows import Rows
 from .._core.threads import resolve_threads
@@ -117,7 +116,7 @@ class FuzzyCMeans(CenterClusterer):
         if isinstance(self.n_clusters, str):
             return fit_auto(self, X, sample_weight)
         fit = fit_fuzzy(
-            self._read_rows(X, reset=True),
+            self._read_rows(X, reset=True, may_split=True),
             self.n_clusters,
             sample_weight=sample_weight,
             m=self.m,
@@ -143,26 +142,28 @@ class FuzzyCMeans(CenterClusterer):
         if getattr(self, "scales_", None) is None and not getattr(self, "noise_distance_", None):
             return super().predict(X)
         rows, model = self._rows_and_model(X)
-        return label_rows(rows, None, model, resolve_threads(self.n_threads))[0]
+        return rows.per_row(fuzzy_labels, model, n_threads=resolve_threads(self.n_threads))
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the memberships, NaN for a row of NaN. What they lack of 1 belongs to noise."""
-        rows, model = self._rows_and_model(X)
-        return describe_rows(rows, model, "memberships", resolve_threads(self.n_threads))
+        return self._describe(X, "memberships")
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the distance from each row to each centre, under the fitted norm."""
-        rows, model = self._rows_and_model(X)
-        return describe_rows(rows, model, "distances", resolve_threads(self.n_threads))
+        return self._describe(X, "distances")
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the opposite of the objective on X, so that higher is better."""
         rows, model = self._rows_and_model(X)
-        weights = check_weights(sample_weight, rows.n_rows)
-        return -label_rows(rows, weights, model, resolve_threads(self.n_threads))[1]
+        n_threads = resolve_threads(self.n_threads)
+        return -rows.fold(fuzzy_cost, rows.weigh(sample_weight), model, n_threads=n_threads)
+
+    def _describe(self, X: Any, what: str) -> np.ndarray:
+        rows, model = self._rows_and_model(X)
+        return rows.per_row(describe_rows, model, what, n_threads=resolve_threads(self.n_threads))
 
     def _rows_and_model(self, X: Any) -> tuple[Rows, Model]:
-        rows, centers = self._rows_and_centers(X)
+        rows, centers = self._rows_and_centers(X, may_split=True)
         norm = Norm(self.scales_, self.norm_factors_)
         return rows, Model(centers, check_m(self.m_), norm, self.noise_distance_ or np.inf)
 

@@ -108,7 +108,7 @@ class KMeans(CenterClusterer):
         if isinstance(self.n_clusters, str):
             return fit_auto(self, X, sample_weight)
         fit = fit_kmeans(
-            self._read_rows(X, reset=True),
+            self._read_rows(X, reset=True, may_split=self.algorithm != "hartigan"),
             self.n_clusters,
             sample_weight=sample_weight,
             init=bind_init(self.init, X, self.n_clusters),

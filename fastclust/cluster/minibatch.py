@@ -151,7 +151,7 @@ class MiniBatchKMeans(CenterClusterer):
             fit_auto(self, X, sample_weight)
             return
         fit = fit_minibatch(
-            self._read_rows(X, reset=True),
+            self._read_rows(X, reset=True, may_split=True),
             self.n_clusters,
             sample_weight=sample_weight,
             init=bind_init(self.init, X, self.n_clusters),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,18 +11,19 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _kernels
-from .._core.assignment import Assignment
-from .._core.checks import as_generator, check_choice, check_integer, check_weights
+from .._core.checks import as_generator, check_choice, check_integer
 from .._core.distinct import condense
-from .._core.grid import ADJACENT, Grid
+from .._core.grid import Grid
 from .._core.kmeans import fit_kmeans
 from .._core.lessons import Lesson, batch_weights, check_squares
-from .._core.nearest import find_labels, nearest
+from .._core.map_measures import coordinates, hits, mean_of, summed_distances, summed_tears
+from .._core.nearest import find_labels
 from .._core.neighbourhoods import neighbourhood_number
 from .._core.rows import Rows, as_rows
 from .._core.schedules import check_span, decay, decay_in_stages
 from .._core.seeding import unit_length
 from .._core.som import default_radii, initial_units, train_batch
+from .._core.split.assignment import new_assignment
 from .._core.starts import in_type_of
 from .._core.sums import cluster_weights, sum_by_label
 from .._core.threads import resolve_threads
@@ -148,9 +150,10 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map on the rows of X, weighted by `sample_weight`. NaN means missing."""
-        rows = self._read_rows(X, reset=True)
-        weights = check_weights(sample_weight, rows.n_rows)
-        if check_choice("algorithm", self.algorithm, ("batch", "online")) == "batch":
+        is_batch = check_choice("algorithm", self.algorithm, ("batch", "online")) == "batch"
+        rows = self._read_rows(X, reset=True, may_split=is_batch)
+        weights = rows.weigh(sample_weight)
+        if is_batch:
             self._fit_batch(rows, weights)
         else:
             self._fit_online(rows, None, weights)
@@ -180,7 +183,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         check_squares(table.rows, n_threads)
         rng = as_generator(self.random_state)
         units = initial_units(self.init, grid, table.rows, table.weights, table.mean, rng)
-        assignment = Assignment(table.rows, table.weights, False, n_threads)
+        assignment = new_assignment(table.rows, table.weights, False, n_threads)
         units = train_batch(assignment, units, grid, self.neighborhood, radii, coarse, self.verbose)
         self._place(grid, units)
         self.labels_ = table.expand_labels(assignment.labels, n_threads)
@@ -237,28 +240,25 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
             sum_by_label(rows, self.labels_, weights, len(units), n_threads)
         ).copy()
 
-    def _nearest(self, X: ArrayLike, k: int) -> tuple[np.ndarray, np.ndarray]:
-        _, units = self._rows_and_centers(X)
-        return nearest(X, units, k=min(k, len(units)), metric=self.metric, n_threads=self.n_threads)
+    def _total(self, job: Callable[..., Any], X: ArrayLike, sample_weight: Any, *args: Any) -> Any:
+        """Sum a measure of the map over the rows of X."""
+        rows, units = self._rows_and_centers(X, may_split=True)
+        n_threads = resolve_threads(self.n_threads)
+        return rows.fold(job, rows.weigh(sample_weight), units, *args, n_threads=n_threads)
 
     def grid_coordinates(self, X: ArrayLike) -> np.ndarray:
         """Return the (row, column) of each row's unit; (-1, -1) for a row of NaN."""
-        labels = self.predict(X)
-        coordinates = np.column_stack(np.divmod(labels, self.grid_shape_[1]))
-        coordinates[labels < 0] = -1
-        return coordinates
+        rows, units = self._rows_and_centers(X, may_split=True)
+        n_threads = resolve_threads(self.n_threads)
+        return rows.per_row(coordinates, units, self.grid_shape_[1], n_threads=n_threads)
 
     def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean distance from a row to its unit."""
-        labels, distances = self._nearest(X, 1)
-        return _mean_over_rows(distances, labels, sample_weight)
+        return mean_of(self._total(summed_distances, X, sample_weight))
 
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose two nearest units are not neighbours."""
-        labels, _ = self._nearest(X, 2)
-        pairs = np.maximum(labels, 0).reshape(len(labels), -1)
-        is_torn = self._grid().distances(pairs[:, 0], pairs[:, -1]) > ADJACENT
-        return _mean_over_rows(is_torn, labels.reshape(pairs.shape)[:, 0], sample_weight)
+        return mean_of(self._total(summed_tears, X, sample_weight, self._grid()))
 
     def u_matrix(self) -> np.ndarray:
         """Return each unit's mean distance to its neighbours, in the shape of the grid."""
@@ -282,14 +282,11 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
 
     def hit_counts(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Return the number, or the weight, of the rows on each unit, in the shape of the grid."""
-        labels = self.predict(X)
-        weights = check_weights(sample_weight, len(labels))
-        counts = np.bincount(labels + 1, weights, len(self.cluster_centers_) + 1)
-        return counts[1:].reshape(self.grid_shape_)
+        return self._total(hits, X, sample_weight).reshape(self.grid_shape_)
 
     def label_map(self, X: ArrayLike, y: ArrayLike) -> np.ma.MaskedArray:
         """Return each unit's most frequent label in the grid's shape, masked where it has none."""
-        units = self.predict(X)
+        units = np.asarray(self.predict(X))
         classes, targets = encode_classes(y, len(units))
         has_unit = units >= 0
         votes = sparse.csr_array(
@@ -320,12 +317,3 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
             random_state=0 if self.random_state is None else self.random_state,
             n_threads=self.n_threads,
         ).labels  # fmt: skip
-
-
-def _mean_over_rows(values: np.ndarray, labels: np.ndarray, sample_weight: Any) -> float:
-    """Average over the rows that have a unit."""
-    given = check_weights(sample_weight, len(labels))
-    weights = (labels >= 0) * (1.0 if given is None else given)
-    if not weights.any():
-        raise ValueError("X has no row with an observed value and a positive weight.")
-    return float((np.where(labels >= 0, values, 0) * weights).sum() / weights.sum())
