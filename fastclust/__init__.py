@@ -2,6 +2,9 @@
 
 import lazy_loader
 
+# threadpoolctl limits only the libraries that are already loaded, so OpenMP is not loaded lazily.
+from . import _kernels  # noqa: F401
+
 __version__ = "0.1.0.dev0"
 
 # The names live in __init__.pyi, where type checkers see them too.

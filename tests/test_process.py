@@ -1,15 +1,16 @@
 """How fastclust behaves in a process: imports, forks, threads and Ctrl-C."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from samples import blobs
-from threadpoolctl import threadpool_limits
 
 import fastclust
 from fastclust import _kernels
@@ -90,8 +91,18 @@ def test_the_instruction_set_can_be_chosen():
 
 
 def test_threadpoolctl_limits_the_threads():
-    with threadpool_limits(1, user_api="openmp"):
-        assert threads.resolve_threads(None) == 1
+    result = run("""
+        import fastclust, threadpoolctl
+        with threadpoolctl.threadpool_limits(1):
+            fastclust.show_config()
+    """, OMP_NUM_THREADS="3")  # fmt: skip
+    assert "threads: 1" in result.stdout
+
+
+def test_a_source_folder_without_kernels_says_so(tmp_path):
+    source = Path(fastclust.__file__).parent
+    shutil.copytree(source, tmp_path / "unbuilt", ignore=shutil.ignore_patterns("*.so", "*.pyd"))
+    assert "holds no kernels" in run("import unbuilt", PYTHONPATH=str(tmp_path)).stderr
 
 
 @pytest.mark.parametrize(("text", "cores"), [("150000 100000", 2), ("max 100000", 1024)])

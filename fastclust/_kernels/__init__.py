@@ -5,7 +5,13 @@ import importlib.util
 import os
 from typing import Any
 
+if importlib.util.find_spec(f"{__name__}.cpu") is None:
+    raise ImportError(
+        f"{__path__[0]} holds no kernels for this Python. A source folder hides an installed "
+        "fastclust: start Python in another folder, or install with: pip install -e ."
+    )
 _cpu = importlib.import_module(f"{__name__}.cpu")
+_isa = ""
 _loaded: set[str] = set()
 
 has_openmp: bool = _cpu.has_openmp
@@ -19,6 +25,8 @@ def available_isas() -> list[str]:
 
 def current_isa() -> str:
     """Return the instruction set in use."""
+    if not _isa:
+        use_isa(os.environ.get("FASTCLUST_ISA", "").lower() or available_isas()[0])
     return _isa
 
 
@@ -36,13 +44,9 @@ def use_isa(isa: str) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    build = f"{__name__}.{_isa}.{name}"
+    build = f"{__name__}.{current_isa()}.{name}"
     if name.startswith("_") or importlib.util.find_spec(build) is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = module = importlib.import_module(build)
     _loaded.add(name)
     return module
-
-
-_isa = ""
-use_isa(os.environ.get("FASTCLUST_ISA", "").lower() or available_isas()[0])
