@@ -1,6 +1,11 @@
 cmake_minimum_required(VERSION 3.20)
 project(fastclust LANGUAGES CXX)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "The kernels need the vector extensions of GCC or Clang. "
+                      "Build with clang-cl, as docs/install.md shows.")
+endif()
+
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
@@ -12,6 +17,17 @@ set(FASTCLUST_ISAS "${default_isas}" CACHE STRING "Instruction sets to compile t
 option(FASTCLUST_OPENMP "Use OpenMP where the compiler has it" ON)
 if(FASTCLUST_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
+endif()
+
+# Multiply-adds are fused only where a kernel asks, so inlining cannot change a result.
+set(flags_common -ffp-contract=off -fno-math-errno -Wno-psabi)
+if(CMAKE_CXX_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC")
+  list(TRANSFORM flags_common PREPEND "/clang:")
+  # __builtin_cpu_supports needs a library that clang-cl does not link by itself.
+  execute_process(
+    COMMAND "${CMAKE_CXX_COMPILER}" /clang:--rtlib=compiler-rt /clang:-print-libgcc-file-name
+    OUTPUT_VARIABLE compiler_runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  file(TO_CMAKE_PATH "${compiler_runtime}" compiler_runtime)
 endif()
 
 # cpu.pyx tests for exactly these features.
@@ -31,9 +47,8 @@ function(add_kernel target name destination)
     CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PRIVATE "${kernel_dir}")
   target_compile_definitions(${target} PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
-  # Multiply-adds are fused only where a kernel asks, so inlining cannot change a result.
-  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})
-  target_link_libraries(${target} PRIVATE Python::NumPy)
+  target_compile_options(${target} PRIVATE ${flags_common} ${ARGN})
+  target_link_libraries(${target} PRIVATE Python::NumPy ${compiler_runtime})
   if(FASTCLUST_OPENMP AND OpenMP_CXX_FOUND)
     target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
   endif()
