@@ -96,6 +96,10 @@ def three_stage(
     n_prototypes : int, default=4
     random_state : int, Generator, RandomState or None, default=0
 
+    Returns
+    -------
+    result : Appraisal
+
     Examples
     --------
     >>> from fastclust import three_stage

@@ -36,12 +36,23 @@ _PEAK_ROWS = 20  # per cluster; fewer make peaks by chance
 
 
 class Choice(NamedTuple):
-    """The result of `choose_k`."""
+    """The result of `choose_k`.
+
+    Attributes
+    ----------
+    k : int
+    scores : dict
+        The index for each k that was tried.
+    estimator : estimator
+        Fitted to all of X, with k clusters.
+    at_edge : bool
+        A better k may lie beyond the range: k is its last, or its first and above 2. This warns.
+    """
 
     k: int
-    scores: dict[int, float]  # the index for each k that was tried
-    estimator: Any  # fitted to all of X with k clusters
-    at_edge: bool  # a better k may lie beyond the range
+    scores: dict[int, float]
+    estimator: Any
+    at_edge: bool
 
 
 @dataclass
@@ -138,9 +149,8 @@ def choose_k(
 
     Returns
     -------
-    Choice
-        With `k`, `scores` (a dict by k), the fitted `estimator`, and `at_edge`. That is true, with
-        a warning, if k is the last of the range, or the first and above 2.
+    choice : Choice
+        With `k`, `scores`, the fitted `estimator`, and `at_edge`.
 
     Examples
     --------

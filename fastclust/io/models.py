@@ -85,6 +85,14 @@ def save(model: BaseEstimator, path: str | PathLike[str]) -> None:
 def load(path: str | PathLike[str]) -> Any:
     """Read a model that `save` wrote. No code from the file is run.
 
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    model : estimator
+
     Raises
     ------
     ValueError

@@ -16,7 +16,15 @@ def calinski_harabasz_score(
 ) -> float:
     """Return the ratio of the variance between clusters to that within them. Higher is better.
 
-    As in scikit-learn, it is 1 if no cluster has any spread. X may be sparse or hold NaN.
+    As in scikit-learn, it is 1 if no cluster has any spread.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_rows, n_features)
+        NaN means missing. Rows with nothing observed are left out.
+    labels : array-like of shape (n_rows,)
+        Numbers, strings or other sortable values. Each one is a cluster, -1 too.
+    n_threads : int, optional
 
     Examples
     --------
@@ -40,7 +48,12 @@ def calinski_harabasz_score(
 def davies_bouldin_score(X: ArrayLike, labels: ArrayLike, *, n_threads: int | None = None) -> float:
     """Return the mean over clusters of the worst ratio of spread to separation. Lower is better.
 
-    As in scikit-learn, clusters with the same mean are not compared. X may be sparse or hold NaN.
+    As in scikit-learn, clusters with the same mean are not compared.
+
+    Parameters
+    ----------
+    X, labels, n_threads
+        As for `calinski_harabasz_score`.
 
     Examples
     --------

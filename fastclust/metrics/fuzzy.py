@@ -1,8 +1,4 @@
-"""Validity indices of fuzzy partitions.
-
-`memberships` has one line per row and one column per cluster, as `predict_proba` returns it.
-Lines of NaN, which stand for rows with nothing observed, are left out.
-"""
+"""Validity indices of fuzzy partitions."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +18,13 @@ def partition_coefficient(
 ) -> float:
     """Return the rows' mean sum of squared memberships, from 1 / k to 1. Higher is crisper.
 
-    With `normalized`, it runs from 0 to 1 for any number of clusters k.
+    Parameters
+    ----------
+    memberships : array-like of shape (n_rows, k)
+        As `predict_proba` returns them. Lines of NaN, for rows with nothing observed, are left out.
+    normalized : bool, default=False
+        Rescale the result to run from 0 to 1 for any number of clusters k.
+    sample_weight : array-like of shape (n_rows,), optional
 
     Examples
     --------
@@ -35,7 +37,13 @@ def partition_coefficient(
 
 
 def partition_entropy(memberships: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-    """Return the mean entropy of the rows' memberships, from 0 to log k. Lower is crisper."""
+    """Return the mean entropy of the rows' memberships, from 0 to log k. Lower is crisper.
+
+    Parameters
+    ----------
+    memberships, sample_weight
+        As for `partition_coefficient`.
+    """
     return _as_partition(memberships, sample_weight, 1).entropy()
 
 
@@ -51,7 +59,18 @@ def xie_beni_index(
     """Return the objective per row over the centres' smallest squared gap. Lower is better.
 
     The objective is the sum of ``membership ** m * distance ** 2``. Coincident centres give
-    infinity. NaN in X means missing.
+    infinity.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        NaN means missing.
+    memberships, sample_weight
+        As for `partition_coefficient`.
+    centers : array-like of shape (k, n_features)
+    m : float, default=2
+        The fuzzifier. Pass the model's `m_`.
+    n_threads : int, optional
 
     Examples
     --------
@@ -75,7 +94,12 @@ def fukuyama_sugeno_index(
 ) -> float:
     """Return the sum of ``membership ** m * (distance ** 2 - reach ** 2)``. Lower is better.
 
-    A centre's reach is its distance from the mean of X. NaN in X means missing.
+    A centre's reach is its distance from the mean of X.
+
+    Parameters
+    ----------
+    X, memberships, centers, m, sample_weight, n_threads
+        As for `xie_beni_index`.
     """
     partition = _as_partition(memberships, sample_weight, 1)
     rows, centers, distances = _measure(X, partition, centers, n_threads)

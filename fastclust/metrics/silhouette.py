@@ -95,7 +95,7 @@ def silhouette_samples(
 
     Returns
     -------
-    ndarray of shape (n_rows,)
+    silhouettes : ndarray of shape (n_rows,)
     """
     if not _is_for_engine(X, metric, kwds):
         return _by_scikit_learn("silhouette_samples", X, labels, metric, kwds)

@@ -42,7 +42,10 @@ def component_plane(
     feature_names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Colour each unit by its value of one feature, given by position or by name."""
+    """Colour each unit by its value of one feature, given by position or by name.
+
+    `feature_names` defaults to the names of the columns that the map was fitted to.
+    """
     names = _feature_names(som, feature_names)
     if isinstance(feature, str) and feature in names:
         feature = names.index(feature)
