@@ -11,22 +11,29 @@ from .rows import Rows
 class Moments(NamedTuple):
     """Over each column's observed values. What overflows is left infinite or NaN."""
 
-    weight: np.ndarray
+    n_observed: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
 
 
-def column_moments(rows: Rows, weights: np.ndarray | None = None) -> Moments:
-    """Take two passes: the second, about the first's mean, loses nothing to a far origin."""
+def sum_powers(
+    rows: Rows, weights: np.ndarray | None, origin: np.ndarray, _n_threads: int = 1
+) -> np.ndarray:
+    """Return each column's weighted sums of (x - origin) ** p, for p = 0, 1 and 2."""
     d = rows.n_features
-    mean = np.zeros(d + -d % 8)
-    mean[:d] = rows.take([0])[0]
+    padded = np.zeros(d + -d % 8)
+    padded[:d], sums = origin, np.zeros((3, len(padded)))
+    _kernels.columns.add_powers(rows, weights, padded, sums)
+    return sums[:, :d]
+
+
+def column_moments(rows: Rows) -> Moments:
+    """Take two passes: the second, about the first's mean, loses nothing to a far origin."""
+    mean = rows.take([0])[0].astype(np.float64)
     mean[~np.isfinite(mean)] = 0
     with np.errstate(all="ignore"):
         for _ in range(2):
-            sums = np.zeros((3, len(mean)))
-            _kernels.columns.add_powers(rows, weights, mean, sums)
-            shift, squares = sums[1:] / np.where(sums[0] > 0, sums[0], 1)
+            count, *sums = sum_powers(rows, None, mean)
+            shift, squares = sums / np.maximum(count, 1)
             mean += shift
-        variance = np.maximum(squares - shift**2, 0)
-    return Moments(sums[0, :d], mean[:d], variance[:d])
+        return Moments(count, mean, np.maximum(squares - shift**2, 0))

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _kernels
+from .columns import sum_powers
 from .rows import Rows
-from .sums import cluster_means, sum_by_label
 
 NORMS = ("euclidean", "diagonal", "mahalanobis", "gustafson-kessel")
 _FLAT = 1e-6  # a direction with less than this share of the largest variance holds only rounding
@@ -75,24 +74,10 @@ class Whitening(NamedTuple):
 
 def diagonal_norm(rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int) -> Norm:
     """Return the norm that gives each column a variance of 1."""
-    sums = rows.fold(_moments, weights, mean, n_threads=n_threads)
-    first, second = cluster_means(sums, np.zeros((2, rows.n_features)), False)
+    sums = rows.fold(sum_powers, weights, mean, n_threads=n_threads)
+    first, second = sums[1:] / sums[0]
     variances = second - first**2  # `mean` is rounded, so even a constant column has offsets
     return Norm(np.where(variances > 1e-9 * second, variances, np.inf) ** -0.5)
-
-
-def _moments(
-    rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int
-) -> np.ndarray:
-    """Return the sums of the offsets from `mean`, and those of their squares."""
-    sums = np.zeros((2, _kernels.accumulate.width(rows)))
-    for ids, values in rows.chunks():
-        offsets = np.subtract(values, mean, dtype=np.float64)
-        shares = None if weights is None else weights[ids]
-        sums[:1] += sum_by_label(rows.like(offsets), None, shares, 1, n_threads)
-        offsets *= offsets
-        sums[1:] += sum_by_label(rows.like(offsets), None, shares, 1, n_threads)
-    return sums
 
 
 def whiten(scales: np.ndarray | None, covariance: np.ndarray) -> Whitening:

@@ -92,18 +92,19 @@ def learn_rows(
     weights: np.ndarray | None,
     out: tuple[np.ndarray, np.ndarray] | tuple[None, None],
     verbose: int,
+    n_threads: int = 1,
 ) -> np.ndarray:
     """Learn from each row in turn, and return the units. `out` takes filled rows and labels."""
     centers = np.empty((layer.n_units, rows.n_features))
     count = partial(steps, description="stream", verbose=verbose) if verbose else range
-    if not _kernels.stream.learn(filler, layer, rows, weights, *out, centers, count):
+    if not _kernels.stream.learn(filler, layer, rows, weights, *out, centers, count, n_threads):
         rows.refuse()
     return centers
 
 
 def learn_in_order(
     filler: Filler, layer: Layer, rows: Rows, weights: np.ndarray | None, order: np.ndarray,
-    verbose: int,
+    verbose: int, n_threads: int,
 ) -> np.ndarray:  # fmt: skip
     """As `learn_rows`, for the rows numbered in `order`. It copies some megabytes at a time."""
     size = max(1, _CHUNK_VALUES // rows.n_features)
@@ -113,7 +114,7 @@ def learn_in_order(
         if np.isinf(part.data).any():  # type: ignore[arg-type]
             rows.refuse()  # by the row's number in X
         shares = None if weights is None else weights[ids]
-        centers = learn_rows(filler, layer, part, shares, (None, None), 0)
+        centers = learn_rows(filler, layer, part, shares, (None, None), 0, n_threads)
     return centers
 
 

@@ -1,4 +1,7 @@
-"""One loop that fills each row of a stream, labels it, and corrects the filler and the layer."""
+"""One loop that fills each row of a stream, labels it, and corrects the filler and the layer.
+
+Once the units are founded, the layer needs no fills, and the two learn side by side.
+"""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
@@ -10,12 +13,13 @@ from .codebook cimport (
 )
 from .exact cimport DOUBLE_LANES
 from .feed cimport (
-    Feed, bind_rows, copy_values, is_readable, open_feed, read_row, reserve_zeros, rows_per_task,
-    write_row,
+    Feed, bind_rows, copy_row, copy_values, is_readable, open_feed, read_row, reserve_zeros,
+    rows_per_task, write_row,
 )
 from .filler cimport Filler, fill_and_learn, fill_row, open_filler
 from .gaussian cimport Solver
 from .layer cimport Layer, count_row, count_win, layer_size, move_units, place_layer
+from .parallel cimport run_tasks
 from .review cimport (
     Review, anchor_of, hold_row, open_review, put_unit, review_if_due, set_anchors,
 )
@@ -24,16 +28,25 @@ from .watch cimport has_stopped, raise_if_stopped
 
 cnp.import_array()
 
+cdef enum:
+    MIN_APART_ROWS = 256
+    MAX_APART_SIZE = 127  # features or units; with more, a single row must heed Ctrl-C
+
 cdef cppclass Stream:
     Feed feed
     Filler filler
     Solver solver
-    Layer layer
-    Review review
+    char own_cache_line[64]
     double* unfilled
     double* weights
     void* filled
     int32_t* labels
+    Py_ssize_t start
+    Py_ssize_t stop
+    char other_cache_line[64]
+    Feed layer_feed
+    Layer layer
+    Review review
 
 
 cdef int open_layer(Layer* layer, model, Py_ssize_t d, bint is_unit, list owner) except -1:
@@ -92,32 +105,28 @@ cdef Py_ssize_t found_unit(Layer* layer, const double* filled) noexcept nogil:
     return unit
 
 
-cdef inline Py_ssize_t take_row(Stream* stream, double weight) noexcept nogil:
-    """Fill `feed.x`, learn from it, and return its label."""
+cdef inline void teach_filler(Stream* stream, double weight) noexcept nogil:
+    if weight == 0:
+        fill_row(&stream.filler, &stream.solver, &stream.feed)
+    else:
+        fill_and_learn(&stream.filler, &stream.solver, &stream.feed)
+
+
+cdef inline Py_ssize_t teach_layer(Stream* stream, const double* x, double weight) noexcept nogil:
+    """Return the row's label."""
     cdef Layer* layer = &stream.layer
-    cdef Feed* feed = &stream.feed
-    cdef const double* x = feed.x if layer.is_published else stream.unfilled
     cdef bint is_founding = layer.tally.n_founded < layer.k
     cdef Py_ssize_t winner
     cdef double cost
-    copy_values(<const double*>feed.x, stream.unfilled, layer.d)
-    if weight == 0:
-        fill_row(&stream.filler, &stream.solver, feed)
-    else:
-        if stream.filler.n_known[0] < layer.d and not (layer.book.is_unit or layer.tally.has_init):
-            meet_columns(stream)
-        fill_and_learn(&stream.filler, &stream.solver, feed)
-    if feed.n_gaps == layer.d or has_stopped(&stream.solver.watch):
-        return -1
     if not present(&layer.book, x, True):  # a zero row is as far from every unit, and teaches none
-        return 0
+        return 0 if layer.book.n_observed else -1
     score_units(&layer.book)
     winner = nearest_unit(&layer.book, <const double*>NULL)
     if weight == 0:
         return winner
     cost = layer.book.scores[winner]
     if is_founding and (layer.tally.n_founded == 0 or cost > 1e-14 * layer.book.is_unit):
-        winner, cost = found_unit(layer, feed.x), 0
+        winner, cost = found_unit(layer, stream.feed.x), 0
     count_row(layer.tally, cost, layer.book.n_observed)
     count_win(layer, winner, weight)
     if not is_founding:
@@ -127,19 +136,64 @@ cdef inline Py_ssize_t take_row(Stream* stream, double weight) noexcept nogil:
     return winner
 
 
-cdef void take_rows(Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef inline double weight_of(Stream* stream, Py_ssize_t row) noexcept nogil:
+    return stream.weights[row] if stream.weights else 1
+
+
+cdef void take_row(Stream* stream, Py_ssize_t row) noexcept nogil:
+    cdef Layer* layer = &stream.layer
+    cdef Feed* feed = &stream.feed
+    cdef Py_ssize_t label = -1
+    cdef double weight = weight_of(stream, row)
+    read_row(feed, row)
+    copy_values(<const double*>feed.x, stream.unfilled, layer.d)
+    if weight and stream.filler.n_known[0] < layer.d:
+        if not (layer.book.is_unit or layer.tally.has_init):
+            meet_columns(stream)
+    teach_filler(stream, weight)
+    if feed.n_gaps < layer.d and not has_stopped(&stream.solver.watch):
+        label = teach_layer(stream, feed.x if layer.is_published else stream.unfilled, weight)
+    if stream.filled:
+        write_row(feed, stream.filled, row)
+        stream.labels[row] = <int32_t>label
+
+
+cdef void teach_one_side(void* job, Py_ssize_t is_filler, int thread) noexcept nogil:
+    cdef Stream* stream = <Stream*>job
     cdef Py_ssize_t row, label
-    for row in range(start, stop):
-        read_row(&stream.feed, row)
-        label = take_row(stream, stream.weights[row] if stream.weights else 1)
-        if has_stopped(&stream.solver.watch):
-            return
-        if stream.filled:
-            write_row(&stream.feed, stream.filled, row)
-            stream.labels[row] = <int32_t>label
+    for row in range(stream.start, stream.stop):
+        if is_filler:
+            read_row(&stream.feed, row)
+            teach_filler(stream, weight_of(stream, row))
+            if stream.filled:
+                write_row(&stream.feed, stream.filled, row)
+        else:
+            copy_row(&stream.layer_feed, row)
+            label = teach_layer(stream, stream.layer_feed.x, weight_of(stream, row))
+            if stream.labels:
+                stream.labels[row] = <int32_t>label
 
 
-def learn(filler, layer, rows, weights, filled, labels, centers, steps):
+cdef inline bint is_settled(Stream* stream) noexcept nogil:
+    cdef Layer* layer = &stream.layer
+    return layer.tally.n_founded == layer.k and stream.filler.n_known[0] == layer.d
+
+
+cdef int take_rows(Stream* stream, Py_ssize_t start, Py_ssize_t stop, bint may_part) except -1:
+    with nogil:
+        while start < stop and not has_stopped(&stream.solver.watch):
+            if may_part and is_settled(stream):
+                break
+            take_row(stream, start)
+            start += 1
+    raise_if_stopped(&stream.solver.watch)
+    if start < stop:
+        stream.start, stream.stop, stream.solver.watch.may_look = start, stop, False
+        run_tasks(teach_one_side, stream, 2, 2)
+    return PyErr_CheckSignals()
+
+
+def learn(filler, layer, rows, weights, filled, labels, centers, steps, int n_threads):
     """Take each row in turn, and copy the units to `centers`. Return False for unusable values.
 
     `filled` and `labels` are both arrays to fill, or both None. `steps(n)` counts n tasks.
@@ -162,12 +216,15 @@ def learn(filler, layer, rows, weights, filled, labels, centers, steps):
     if not is_readable(&stream.feed):
         return False
     cdef Py_ssize_t span = rows_per_task(d, stream.layer.k)
+    cdef bint may_part = (
+        n_threads > 1 and not stream.layer.is_published and min(n, span) >= MIN_APART_ROWS
+        and max(d, stream.layer.k) <= MAX_APART_SIZE
+    )
+    if may_part:
+        open_feed(&stream.layer_feed, source, owner)
     try:
         for task in steps((n - 1) // span + 1):
-            with nogil:
-                take_rows(&stream, task * span, min((task + 1) * span, n))
-            raise_if_stopped(&stream.solver.watch)
-            PyErr_CheckSignals()
+            take_rows(&stream, task * span, min((task + 1) * span, n), may_part)
     finally:
         read_units(&stream.layer.book, stream.layer.units)
         read_units(&stream.layer.book, units)

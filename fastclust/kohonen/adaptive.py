@@ -75,7 +75,7 @@ class AdaptiveKohonen(CenterClusterer):
     random_state : int, Generator, RandomState or None, default=0
         Draws that order, and the rows from which splits are tried.
     n_threads : int, optional
-        For what follows learning, which is sequential. The result does not depend on it.
+        Learning is sequential, and uses two at most. The result does not depend on it.
     verbose : int, default=0
         Show a progress bar.
 
@@ -200,26 +200,29 @@ class AdaptiveKohonen(CenterClusterer):
         return filler, layer
 
     def _fit_in_one_pass(self, rows: Rows, weights: np.ndarray | None, shuffle: bool) -> None:
+        n_threads = resolve_threads(self.n_threads)
         filler, layer = self._start(rows)
         if shuffle:
             order = as_generator(self.random_state).permutation(rows.n_rows)
-            centers = learn_in_order(filler, layer, rows, weights, order, self.verbose)
+            centers = learn_in_order(filler, layer, rows, weights, order, self.verbose, n_threads)
         else:
-            centers = learn_rows(filler, layer, rows, weights, (None, None), self.verbose)
+            centers = learn_rows(
+                filler, layer, rows, weights, (None, None), self.verbose, n_threads
+            )
         require_known_columns(filler, rows)
         self._keep(filler, layer, centers, rows, weights)
         self.shuffled_ = shuffle
 
     def _learn(self, rows: Rows, sample_weight: ArrayLike | None, out: Any) -> Filler:
         weights = batch_weights(sample_weight, rows.n_rows)
-        resolve_threads(self.n_threads)  # a bad option must not come up after learning
+        n_threads = resolve_threads(self.n_threads)
         if self.__sklearn_is_fitted__():
             self.filler_state_ = writable(self.filler_state_)
             self.layer_state_ = writable(self.layer_state_)
             filler, layer = self._resume()
         else:
             filler, layer = self._start(rows)
-        centers = learn_rows(filler, layer, rows, weights, out, self.verbose)
+        centers = learn_rows(filler, layer, rows, weights, out, self.verbose, n_threads)
         self._keep(filler, layer, centers, rows, weights)
         return filler
 
