@@ -20,6 +20,8 @@ from .image.segmenter import ImageSegmenter as ImageSegmenter
 from .impute.online import OnlineImputer as OnlineImputer
 from .io.models import load as load
 from .io.models import save as save
+from .io.segmenting import predict_file as predict_file
+from .io.segmenting import segment_file as segment_file
 from .kohonen.adaptive import AdaptiveKohonen as AdaptiveKohonen
 from .kohonen.competitive import CompetitiveLayer as CompetitiveLayer
 from .kohonen.lvq import LVQ as LVQ

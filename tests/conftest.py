@@ -27,3 +27,12 @@ def data_dir():
     if not os.environ.get("FASTCLUST_DATA"):
         pytest.skip("FASTCLUST_DATA is not set")
     return Path(os.environ["FASTCLUST_DATA"])
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Treat small images as too large for memory."""
+    monkeypatch.setattr("fastclust.image.raster.LARGE_PIXELS", 5000)
+    monkeypatch.setattr("fastclust.image.raster.BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr("fastclust.image.raster.BLOCK_UNIT", 64)
+    monkeypatch.setattr("fastclust._core.split.disk.HEAP_BYTES", 1000)

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t
 
-from .arrays cimport bind, reserve
+from .arrays cimport bind
 
 cnp.import_array()
 
@@ -65,20 +65,21 @@ cdef inline void visit_faces(const Image* image, bint is_joining) noexcept nogil
                 i += 1
 
 
-def absorb(labels, Py_ssize_t min_size):
+def absorb(labels, parents, hosts, Py_ssize_t min_size):
     """Give each small region the label of its largest neighbour, if that is larger than itself.
 
-    `labels` is an int32 volume of under 2^31 pixels. Return whether any changed.
+    `labels` is an int32 volume of under 2^31 pixels, and the next two are room of its size.
+    Return whether any label changed.
     """
     cdef Image image
-    cdef list owner = []
     cdef Py_ssize_t i, n = labels.size
     cdef int32_t host
     cdef bint changed = False
     bind(&image.labels, labels, n)
     for i in range(3):
         image.size[i] = labels.shape[i]
-    image.parents, image.hosts = <int32_t*>reserve(owner, 4 * n), <int32_t*>reserve(owner, 4 * n)
+    bind(&image.parents, parents, n)
+    bind(&image.hosts, hosts, n)
     image.min_size = min_size
     with nogil:
         for i in range(n):

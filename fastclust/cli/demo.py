@@ -1,5 +1,6 @@
 """``fastclust demo``: segment a photograph that ships with scikit-learn."""
 
+import time
 from argparse import Namespace
 
 from ..io.errors import MAX_CLASSES
@@ -50,12 +51,15 @@ def run(arguments: Namespace) -> Report:
     from sklearn.datasets import load_sample_image
 
     from ..image.pixels import Pixels
-    from ..io.images import write_labels
-    from .pictures import classify_by_colour
+    from ..io.results import write_result
+    from .pictures import classify_by_colour, describe_classes
 
     check_outputs([arguments.output])
     report = Report(["Photograph: china.jpg from scikit-learn, by danielbuechele (CC BY 2.0)."])
-    result = classify_by_colour(Pixels(load_sample_image("china.jpg")), arguments, report)
-    write_labels(arguments.output, result.labels, result.palette)
+    image = Pixels(load_sample_image("china.jpg"))
+    start = time.perf_counter()
+    result = classify_by_colour(image, arguments)
+    written = write_result(result, image, None, arguments.output)
+    describe_classes(written, result, image, start, report)
     report.wrote("output", arguments.output)
     return report

@@ -83,18 +83,15 @@ def run(arguments: Namespace) -> Report:
 
 
 def _predict_image(model: Any, arguments: Namespace) -> Report:
-    from . import pictures
+    from ..io.segmenting import classify
+    from .pictures import open_picture, write_pictures
 
     check_picture_outputs(arguments, [arguments.model, arguments.input])
     report = Report(facts={"estimator": type(model).__name__})
-    pixels = pictures.read_picture(arguments.input, arguments.mask)
-    model.set_params(channel_axis=-1)
-    start = time.perf_counter()
-    if hasattr(model, "predict_proba"):
-        result = pictures.classify(model, pixels, bool(arguments.confidence))
-    else:
+    if not hasattr(model, "predict_proba"):
         refuse_options(arguments, model, "confidence")
-        result = pictures.classify_by_blocks(model, pixels)
-    pictures.describe_classes(result, start, report)
-    pictures.write_pictures(result, pixels, arguments.input, arguments, report)
+    image = open_picture(arguments.input, arguments)
+    start = time.perf_counter()
+    result = classify(model, image, bool(arguments.confidence))
+    write_pictures(result, image, arguments.input, start, arguments, report)
     return report

@@ -21,8 +21,7 @@ from .report import Report
 from .saving import save_model
 
 if TYPE_CHECKING:
-    from ..image.pixels import Pixels
-    from .pictures import Result
+    from ..image.raster import Picture
 
 _DESCRIPTION = """Split an image into classes, by colour and texture.
 
@@ -117,47 +116,47 @@ def _tuning(arguments: Namespace) -> dict[str, Any]:
 
 def run(arguments: Namespace) -> Report:
     from ..image.options import is_plain_clustering
-    from .pictures import classify_by_colour, read_picture, write_pictures
+    from ..image.pixels import Pixels
+    from ..image.raster import is_large
+    from .pictures import classify_by_colour, open_picture, write_pictures
 
     is_plain_clustering(arguments.method, arguments.labels is not None)  # refuses a bad method
     check_picture_outputs(arguments, [arguments.image, arguments.labels], arguments.save)
     report = Report(facts={"method": arguments.method})
-    pixels = read_picture(arguments.image, arguments.mask)
-    needs_model = arguments.save or arguments.confidence or _tuning(arguments)
-    if arguments.method == "kmeans" and arguments.classes and not needs_model:
-        segmenter, result = None, classify_by_colour(pixels, arguments, report)
-    else:
-        segmenter, result = _fit_and_classify(pixels, arguments, report)
-    write_pictures(result, pixels, arguments.image, arguments, report)
-    if arguments.save:
-        save_model(segmenter, arguments.save, report)
+    image = open_picture(arguments.image, arguments)
+    needs_model = arguments.save or arguments.confidence or _tuning(arguments) or is_large(image)
+    is_kmeans = arguments.method == "kmeans" and arguments.classes
+    if needs_model or not is_kmeans or not isinstance(image, Pixels):
+        _fit_and_write(image, arguments, report)
+        return report
+    start = time.perf_counter()
+    result = classify_by_colour(image, arguments)
+    if len(result.palette) < arguments.classes:
+        report.add(f"The image has too few distinct colours for {arguments.classes} classes.")
+    write_pictures(result, image, arguments.image, start, arguments, report)
     return report
 
 
-def _fit_and_classify(
-    pixels: "Pixels", arguments: Namespace, report: Report
-) -> "tuple[object, Result]":
+def _fit_and_write(image: "Picture", arguments: Namespace, report: Report) -> None:
+    import numpy as np
+
     from ..image.segmenter import ImageSegmenter
     from ..io.scribbles import read_scribbles
-    from .pictures import classify, describe_classes
+    from ..io.segmenting import classify, fit_picture
+    from .pictures import write_pictures
 
-    scribbles = read_scribbles(arguments.labels, pixels) if arguments.labels else None
+    scribbles = read_scribbles(arguments.labels, image) if arguments.labels else None
     start = time.perf_counter()
-    segmenter = ImageSegmenter(
-        arguments.classes or "auto",
-        method=arguments.method,
-        channel_axis=-1,
-        **_tuning(arguments),
-        **fit_options(arguments),
-    )
-    segmenter.fit(pixels.values, scribbles.labels if scribbles else None, mask=pixels.mask)
+    settings = _tuning(arguments) | fit_options(arguments)
+    segmenter = ImageSegmenter(arguments.classes or "auto", method=arguments.method, **settings)
+    fit_picture(segmenter, image, scribbles)
     if scribbles:
-        segmenter.palette_ = scribbles.palette
-        n_marked = int((scribbles.labels > 0).sum())
+        n_marked = int(np.count_nonzero(scribbles.labels))
         report.add(
             f"Learnt {segmenter.n_classes_} classes from {n_marked:,} marked pixels.",
             marked=n_marked,
         )
-    result = classify(segmenter, pixels, arguments.confidence is not None)
-    describe_classes(result, start, report)
-    return segmenter.set_params(channel_axis="auto"), result
+    result = classify(segmenter, image, arguments.confidence is not None)
+    write_pictures(result, image, arguments.image, start, arguments, report)
+    if arguments.save:
+        save_model(segmenter, arguments.save, report)

@@ -25,7 +25,7 @@ def cluster_colours(pixels: Pixels, n_classes: int, **options: Any) -> Segmentat
     rows = pixels.values.reshape(-1, pixels.values.shape[-1])
     if pixels.mask is not None:
         rows = rows.compress(pixels.mask.ravel(), axis=0)
-    check_n_classes(n_classes, pixels)
+    check_n_classes(n_classes, len(rows))
     options = {"random_state": 0, **options}
     fit = fit_kmeans(as_rows(rows, options.pop("metric", "euclidean")), n_classes, **options)
 
@@ -56,8 +56,7 @@ def warn_of_few_classes(n_found: int, n_classes: Any) -> None:
         )
 
 
-def check_n_classes(n_classes: int, pixels: Pixels) -> None:
-    n_pixels = pixels.values[..., 0].size if pixels.mask is None else np.count_nonzero(pixels.mask)
+def check_n_classes(n_classes: int, n_pixels: int) -> None:
     if isinstance(n_classes, bool) or not isinstance(n_classes, Integral):
         raise TypeError(f"n_classes must be a whole number, but got {n_classes!r}.")
     if n_classes < 1:

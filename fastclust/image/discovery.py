@@ -10,29 +10,16 @@ from ..cluster.choose_k import choose_k
 from ..cluster.fuzzy import FuzzyCMeans
 from ..cluster.kmeans import KMeans
 from ..kohonen.som import SelfOrganizingMap
-from .bands import sample_positions, values_at
 from .colours import cluster_colours
+from .examples import count_distinct
 from .multilevel import MultilevelFCM
 from .pixels import Pixels
 from .relaxation import smooth
-from .training import MAX_TRAINING_PIXELS
 
 MAX_AUTO_CLASSES = 8
 _CLEAR_SILHOUETTE = 0.8
 _SLIGHT_GAIN = 0.005  # what a class of border pixels adds to the silhouette
 _ROWS_TO_CHOOSE_K = 4096
-_RARE_PIXELS = 256
-
-
-def sample_colours(pixels: Pixels, n_colours: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the positions of a sample with `n_colours` different colours, if the image has."""
-    positions = added = sample_positions(pixels, MAX_TRAINING_PIXELS, rng)
-    while len(added) and count_distinct(values_at(pixels, positions)) < n_colours:
-        for colour in np.unique(values_at(pixels, added), axis=0):
-            pixels = pixels.drop_colour(colour)
-        added = sample_positions(pixels, _RARE_PIXELS, rng)
-        positions = np.union1d(positions, added)
-    return positions
 
 
 def calm_colours(
@@ -56,12 +43,6 @@ def balance(table: np.ndarray) -> np.ndarray:
     """
     spreads = np.hypot(table.std(axis=0), max(np.median(table[:, -1]), 0.05))
     return table * (spreads.max() / spreads) ** 0.75
-
-
-def count_distinct(table: np.ndarray) -> int:
-    """Return the number of different rows."""
-    rows = np.ascontiguousarray(table + 0)  # which also turns -0.0 into 0.0
-    return len(np.unique(rows.view(f"V{rows.shape[1] * rows.itemsize}")))
 
 
 def count_classes(table: np.ndarray, n_classes: Any, n_distinct: int, **options: Any) -> int:

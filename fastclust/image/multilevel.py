@@ -134,7 +134,7 @@ class MultilevelFCM(BaseEstimator):
             )
         self.block_sizes_ = block_sides(int(self.block_size))
         labels, depths, n_settled = self._segment(pixels)
-        self.work_saved_ = 1 - n_settled / _count_pixels(pixels)
+        self.work_saved_ = 1 - n_settled / pixels.n_valid
         self.labels_, self.levels_ = labels.reshape(shape), depths.reshape(shape)
         return self
 
@@ -218,15 +218,11 @@ class MultilevelFCM(BaseEstimator):
 
 def _sample_places(image: Pixels) -> tuple[np.ndarray, ...]:
     """Return the slices, lines and columns of evenly spread pixels that hold data."""
-    grid, count = image.values.shape[:-1], _count_pixels(image)
+    grid, count = image.values.shape[:-1], image.n_valid
     if not count:
         raise ValueError("No pixel holds data: each is transparent, masked out or NaN.")
     ids = np.arange(count) if count <= _SAMPLE else (even_places(_SAMPLE) * count).astype(np.intp)
     return np.unravel_index(ids if image.mask is None else np.flatnonzero(image.mask)[ids], grid)
-
-
-def _count_pixels(image: Pixels) -> int:
-    return image.values[..., 0].size if image.mask is None else int(np.count_nonzero(image.mask))
 
 
 def _descend(

@@ -21,6 +21,22 @@ class Pixels(NamedTuple):
     values: np.ndarray
     mask: np.ndarray | None = None
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[:-1]
+
+    @property
+    def n_channels(self) -> int:
+        return self.values.shape[-1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    @property
+    def n_valid(self) -> int:
+        return self.values[..., 0].size if self.mask is None else int(np.count_nonzero(self.mask))
+
     def keep(self, mask: np.ndarray) -> "Pixels":
         """Return the same image with no data wherever `mask` is False."""
         if mask.all():
@@ -43,11 +59,11 @@ def as_pixels(
     if isinstance(image, Image.Image):
         pixels = from_pillow(image)
     else:
-        pixels = _from_array(image, channel_axis)
+        pixels = from_array(image, channel_axis)
     if pixels.values.size == 0:
         raise ValueError("The image is empty: every axis needs a length of at least 1.")
     if mask is not None:
-        pixels = pixels.keep(_check_mask(mask, pixels.values.shape[:-1]))
+        pixels = pixels.keep(check_mask(mask, pixels.values.shape[:-1]))
     return drop_nan(pixels)
 
 
@@ -71,7 +87,7 @@ def mask_transparent(values: np.ndarray, image: Image.Image) -> Pixels:
     return Pixels(values)
 
 
-def _from_array(image: ArrayLike, channel_axis: ChannelAxis) -> Pixels:
+def from_array(image: ArrayLike, channel_axis: ChannelAxis) -> Pixels:
     values = np.asarray(image)
     if values.dtype.kind not in "buif":
         raise TypeError(
@@ -86,7 +102,7 @@ def _from_array(image: ArrayLike, channel_axis: ChannelAxis) -> Pixels:
     if values.dtype.kind == "b":
         # A cast, since True may be stored as any byte but 0: Pillow's arrays hold 255.
         values = values.astype(np.uint8)
-    axis = _find_channel_axis(values.shape, channel_axis)
+    axis = find_channel_axis(values.shape, channel_axis)
     pixels = Pixels(_channels_last(values, axis))
     if isinstance(image, np.ma.MaskedArray):
         return pixels.keep(~_any_channel(_channels_last(np.ma.getmaskarray(image), axis)))
@@ -97,7 +113,7 @@ def _channels_last(array: np.ndarray, axis: int | None) -> np.ndarray:
     return array[..., np.newaxis] if axis is None else np.moveaxis(array, axis, -1)
 
 
-def _find_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+def find_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
     if channel_axis is None:
         return None
     if channel_axis == "auto":
@@ -131,7 +147,7 @@ def _elongation(sides: tuple[int, ...]) -> float:
     return max(sides) / max(min(sides), 1)
 
 
-def _check_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+def check_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     flags = np.ma.filled(mask, 0)
     if flags.dtype.kind not in "bui":
         raise TypeError(
@@ -146,8 +162,11 @@ def _check_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return flags != 0
 
 
-def drop_nan(pixels: Pixels) -> Pixels:
-    """Mask out the pixels with NaN in any channel, and refuse infinities in those that remain."""
+def drop_nan(pixels: Pixels, box: tuple[slice, ...] | None = None) -> Pixels:
+    """Mask out the pixels with NaN in any channel, and refuse infinities in those that remain.
+
+    `box` is where the pixels lie in a larger image.
+    """
     values = pixels.values
     if values.dtype.kind != "f" or (np.isfinite(values.min()) and np.isfinite(values.max())):
         return pixels
@@ -157,6 +176,8 @@ def drop_nan(pixels: Pixels) -> Pixels:
         infinite = infinite & pixels.mask
     if infinite.any():
         position = tuple(map(int, np.unravel_index(infinite.argmax(), infinite.shape)))
+        if box:
+            position = tuple(i + int(span.start) for i, span in zip(position, box, strict=True))
         raise ValueError(f"The pixel at {position} is infinite. Set it to NaN or mask it out.")
     return pixels
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
 from .colours import cluster_colours, warn_of_few_classes
-from .pixels import ChannelAxis, as_pixels
+from .pixels import ChannelAxis, Pixels
+from .raster import as_picture, is_large
 
 _KMEANS_OPTIONS = {"method", "random_state", "n_threads", "verbose"}
 
@@ -19,15 +19,17 @@ def segment(
     labels: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     channel_axis: ChannelAxis = "auto",
+    out: Any = None,
     **options: Any,
-) -> np.ndarray:
+) -> Any:
     """Give each pixel of an image a class, by its colour and the texture around it.
 
     Parameters
     ----------
     image : array-like or PIL.Image.Image
         An image or a volume with any number of channels. A pixel has no data if any of its
-        channels is NaN or masked, or if it is fully transparent in a Pillow image.
+        channels is NaN or masked, or if it is fully transparent in a Pillow image. A memmap, or
+        a Zarr, HDF5 or Dask array, may be larger than memory.
     n_classes : int or "auto", default="auto"
         How many classes to find when there are no labels. An image with fewer distinct colours
         gets one class for each, with a ``ConvergenceWarning``.
@@ -39,6 +41,8 @@ def segment(
         The axis of an array that holds the channels, or None for a grey image or volume.
         "auto" takes two axes as grey. With more it takes the last axis, or the first when only
         that is at most 4 long, and refuses a shape that looks like a stack of slices.
+    out : array-like, optional
+        Where to put the labels, such as a memmap or a Zarr array.
     **options
         Those of `ImageSegmenter`, such as ``method="kmeans"`` or ``min_size=50``.
 
@@ -47,6 +51,7 @@ def segment(
     labels : ndarray
         The image's shape without its channel axis, in the smallest unsigned dtype that holds the
         classes. They are those of `labels`, or count from 1, dark to light. 0 is no data.
+        A Dask image gives a lazy Dask array.
 
     Examples
     --------
@@ -56,13 +61,16 @@ def segment(
            [2, 0, 1]], dtype=uint8)
     """
     is_kmeans = options.get("method") == "kmeans" and options.keys() <= _KMEANS_OPTIONS
-    if is_kmeans and labels is None and not isinstance(n_classes, str):
-        del options["method"]  # this path spares the import of scikit-learn
-        result = cluster_colours(as_pixels(image, mask, channel_axis), n_classes, **options)
-        warn_of_few_classes(len(result.colours), n_classes)
-        return result.labels
+    is_plain = labels is None and out is None and not hasattr(image, "__dask_graph__")
+    if is_kmeans and is_plain and not isinstance(n_classes, str):
+        pixels = as_picture(image, mask, channel_axis)
+        if isinstance(pixels, Pixels) and not is_large(pixels):
+            del options["method"]  # this path spares the import of scikit-learn
+            result = cluster_colours(pixels, n_classes, **options)
+            warn_of_few_classes(len(result.colours), n_classes)
+            return result.labels
 
     from .segmenter import ImageSegmenter
 
     segmenter = ImageSegmenter(n_classes, channel_axis=channel_axis, **options)
-    return segmenter.fit_predict(image, labels, mask=mask)
+    return segmenter.fit_predict(image, labels, mask=mask, out=out)

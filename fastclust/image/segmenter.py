@@ -1,7 +1,8 @@
 """The estimator that learns an image's classes. `labelling` applies them."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,17 +15,19 @@ from .._core.nearest import nearest
 from .._core.threads import resolve_threads
 from ..classify.fusion import FusionClassifier, base_classifier, fit_with_groups
 from ..classify.prototypes import PrototypeClassifier
-from . import discovery, options, relaxation, training
-from .bands import principal_axes, project, sample_positions, values_at
+from . import discovery, examples, lazy, options, relaxation, training, units
+from .bands import principal_axes, project
 from .colours import check_n_classes, dark_to_light, warn_of_few_classes
 from .features import count_features
-from .labelling import Labeller
-from .pixels import ChannelAxis, Pixels, as_pixels
+from .labelling import Labelled, Labeller
+from .pixels import ChannelAxis
+from .raster import Picture, as_layer, as_picture, blocks, over_array
 from .scanning import Scanner
+from .specks import check_speck_limit
 from .tiles import Box, Tile
 
 _SMALL_IMAGE = 1 << 16
-_BAND_SAMPLE = 4096
+_SCALES_FAR_FROM_LABELS = 2
 _FEW_PROTOTYPES = 384  # enough for colour alone, or for classes that clustering found
 _CLASSIFIER_OF = {
     "auto": "parzen",
@@ -40,6 +43,9 @@ class ImageSegmenter(BaseEstimator):
     sample of smoothed colours and trains the classifier on them. Classes count from 1, and 0 is
     unlabelled or no data. A pixel has no data where `mask` is False, where any channel is NaN or
     masked, and where a Pillow image is transparent.
+
+    A memmap, or a Zarr, HDF5 or Dask array, may be larger than memory, and so may its labels and
+    mask. Results for a Dask image are lazy Dask arrays.
 
     Parameters
     ----------
@@ -139,11 +145,14 @@ class ImageSegmenter(BaseEstimator):
         return self._fit(self._read(image, mask), labels)
 
     def fit_predict(
-        self, image: Any, labels: Any = None, *, mask: ArrayLike | None = None
-    ) -> np.ndarray:
+        self, image: Any, labels: Any = None, *, mask: ArrayLike | None = None, out: Any = None
+    ) -> Any:
         """Fit, and return the image's labels."""
-        pixels = self._read(image, mask)
-        return self._fit(pixels, labels)._labeller().label(pixels, None, False)[0]
+        picture = self._read(image, mask)
+        self._fit(picture, labels)
+        if out is None and lazy.as_dask(image) is not None:
+            return self.predict(image, mask=mask)
+        return self._labeller().label(picture, None, False, self._check_out(out, picture))[0]
 
     def predict(
         self,
@@ -151,6 +160,7 @@ class ImageSegmenter(BaseEstimator):
         *,
         mask: ArrayLike | None = None,
         region: Box | None = None,
+        out: Any = None,
         return_confidence: bool = False,
     ) -> Any:
         """Label an image with the channels and the units of the one in `fit`.
@@ -161,6 +171,8 @@ class ImageSegmenter(BaseEstimator):
         mask : array-like of bool, optional
         region : tuple of slices, optional
             Label only this part, with the rest as its surroundings; see `tiles`.
+        out : array-like, optional
+            Where to put the labels of the whole image, such as a memmap or a Zarr array.
         return_confidence : bool, default=False
 
         Returns
@@ -171,14 +183,29 @@ class ImageSegmenter(BaseEstimator):
             If asked for: the label's probability, and 0 without data. Where `min_size` changed
             the label, it is an upper bound.
         """
-        pixels = self._read_fitted(image, mask)
-        labels, confidence = self._labeller().label(pixels, region, return_confidence)
-        return (labels, confidence) if return_confidence else labels
+        if out is not None and region is not None:
+            raise ValueError("out takes the labels of the whole image. Leave out region.")
+        if out is None and region is None and (array := lazy.as_dask(image)) is not None:
+            found = lazy.labels(*self._lazy_job(array, mask), return_confidence)
+        else:
+            picture = self._read_fitted(image, mask)
+            out = self._check_out(out, picture)
+            found = self._labeller().label(picture, region, return_confidence, out)
+        return found if return_confidence else found[0]
 
-    def predict_proba(self, image: Any, *, mask: ArrayLike | None = None) -> np.ndarray:
+    def predict_blocks(
+        self, image: Any, *, mask: ArrayLike | None = None, return_confidence: bool = False
+    ) -> Iterator[Labelled]:
+        """Yield the result of `predict` in parts, each as (slices, labels, confidence or None)."""
+        picture = self._read_fitted(image, mask)
+        return self._labeller().stream(picture, return_confidence)
+
+    def predict_proba(self, image: Any, *, mask: ArrayLike | None = None) -> Any:
         """Return the relaxed probability of each of `classes_`, classes last; 0 without data."""
-        pixels = self._read_fitted(image, mask)
-        return self._labeller().probabilities(pixels)
+        if (array := lazy.as_dask(image)) is not None:
+            return lazy.probabilities(*self._lazy_job(array, mask))
+        picture = self._read_fitted(image, mask)
+        return self._labeller().all_probabilities(picture)
 
     def tiles(self, shape: tuple[int, ...]) -> list[Tile]:
         """Return tiles for an image of this shape (without channels) that is read in parts.
@@ -189,81 +216,95 @@ class ImageSegmenter(BaseEstimator):
         check_is_fitted(self, "classifier_")
         return self._labeller().tiles(shape)
 
-    def _read(self, image: Any, mask: ArrayLike | None) -> Pixels:
-        pixels = as_pixels(image, mask, self.channel_axis)
-        if pixels.values.ndim > 4:
+    def _read(self, image: Any, mask: ArrayLike | None) -> Picture:
+        picture = as_picture(_with_known_shape(image), mask, self.channel_axis)
+        if len(picture.shape) > 3:
             raise ValueError(
                 f"An image has 2 axes and a volume 3, besides the channels, but this has "
-                f"{pixels.values.ndim - 1}. Segment its volumes one by one."
+                f"{len(picture.shape)}. Segment its volumes one by one."
             )
-        return pixels
+        return picture
 
-    def _read_fitted(self, image: Any, mask: ArrayLike | None) -> Pixels:
+    def _read_fitted(self, image: Any, mask: ArrayLike | None) -> Picture:
+        image = _with_known_shape(image)
+        return self._check_kind(as_picture(image, mask, self._channel_axis_of(image)))
+
+    def _lazy_job(self, array: Any, mask: ArrayLike | None) -> tuple[Labeller, Any, Any, Any]:
+        axis = self._channel_axis_of(array)
+        self._check_kind(over_array(array, mask, axis))
+        # Dask spreads the chunks over the cores.
+        worker = copy.deepcopy(self).set_params(n_threads=self.n_threads or 1, verbose=0)
+        for model in worker.classifier_, worker._reference, worker._multilevel:
+            _set_threads(model, worker.n_threads)
+        return worker._labeller(), array, mask, axis
+
+    def _channel_axis_of(self, image: Any) -> ChannelAxis:
         check_is_fitted(self, "classifier_")
         axis, sides = self.channel_axis, getattr(image, "shape", ())
         if axis == "auto" and len(sides) == self._n_axes + 1:
             # The known number of channels spares a guess, which a narrow window could mislead.
-            axis = next((end for end in (-1, 0) if sides[end] == self.n_channels_), axis)
-        pixels = as_pixels(image, mask, axis)
-        *shape, n_channels = pixels.values.shape
-        if (len(shape), n_channels) != (self._n_axes, self.n_channels_):
+            return next((end for end in (-1, 0) if sides[end] == self.n_channels_), axis)
+        return axis
+
+    def _check_kind(self, image: Picture) -> Picture:
+        """Refuse other channels, and a mix of 8 bits, 16 bits and shares from 0 to 1."""
+        if (len(image.shape), image.n_channels) != (self._n_axes, self.n_channels_):
             raise ValueError(
                 f"The segmenter was fitted on {self._n_axes} axes and {self.n_channels_} "
-                f"channel(s), but this image has {len(shape)} and {n_channels}. "
+                f"channel(s), but this image has {len(image.shape)} and {image.n_channels}. "
                 "Give it an image of the same kind."
             )
-        self._check_units(pixels.values)
-        return pixels
+        depth = units.bit_depth(image.dtype)
+        if depth != self._bit_depth and (fitted := units.name(self._bit_depth, [self.colours_])):
+            parts = (image.crop(block.core).values for block in blocks(image))
+            if given := units.name(depth, parts):
+                raise ValueError(
+                    f"The segmenter was fitted on {fitted}, but this image has {given}. "
+                    "Bring it to the same units, as floats."
+                )
+        return image
 
-    def _check_units(self, values: np.ndarray) -> None:
-        """Refuse to mix 8 bits, 16 bits and shares from 0 to 1."""
-        depth = _bit_depth(values)
-        if depth == self._bit_depth:
-            return
-        fitted, given = _units(self._bit_depth, self.colours_), _units(depth, values)
-        if fitted and given:
-            raise ValueError(
-                f"The segmenter was fitted on {fitted}, but this image has {given}. "
-                "Bring it to the same units, as floats."
-            )
+    def _check_out(self, out: Any, image: Picture) -> Any:
+        if out is None:
+            return None
+        highest = self.classes_[-1]
+        if not hasattr(out, "dtype") or np.array(highest).astype(out.dtype) != highest:
+            raise ValueError(f"out must be an array whose dtype holds the class {highest}.")
+        return as_layer(out, image, "out")
 
-    def _fit(self, pixels: Pixels, labels: Any) -> Self:
+    def _fit(self, image: Picture, labels: Any) -> Self:
         self.__dict__.pop("classifier_", None)
-        shape, self.n_channels_ = pixels.values.shape[:-1], pixels.values.shape[-1]
-        self._n_axes, self._bit_depth = len(shape), _bit_depth(pixels.values)
+        shape, self.n_channels_ = image.shape, image.n_channels
+        self._n_axes, self._bit_depth = len(shape), units.bit_depth(image.dtype)
         self._passes = min(relaxation.default_passes(shape), 3)  # the features smooth too
         is_plain = options.is_plain_clustering(self.method, labels is not None)
         self.scales_ = options.scales_for(self.features, len(shape), is_plain)
         self.relaxation_ = options.relaxation_for(self.relaxation, self.method, is_plain)
         self.stride_ = options.whole_or_auto("stride", self.stride, 1)
-        check_integer("min_size", self.min_size, 0)
-        fewest = options.whole_or_auto("n_classes", self.n_classes, 2)
-        check_n_classes(1 if self.n_classes == "auto" else fewest, pixels)
-        rng = as_generator(self.random_state)
-
-        if labels is None:
-            positions = discovery.sample_colours(pixels, fewest, rng)
-        else:
-            positions, classes = training.labelled_pixels(labels, pixels, rng)
-            if self.n_classes not in ("auto", len(np.unique(classes))):
-                raise ValueError(
-                    f"n_classes={self.n_classes}, but labels marks {len(np.unique(classes))} "
-                    "classes. Leave n_classes out when you give labels."
-                )
-            n_threads = resolve_threads(self.n_threads)
-            positions, classes = training.around_clicks(pixels, positions, classes, n_threads)
-        values = values_at(pixels, positions)
-        anywhere = sample_positions(pixels, _BAND_SAMPLE, rng)
-        self._fit_bands(values_at(pixels, anywhere), values)
-        if labels is not None and self.n_components == "auto":
-            self._drop_noise(values, classes)
+        if check_integer("min_size", self.min_size, 0) > 1:
+            check_speck_limit(shape)
         self._reads_bands = is_plain and not self.scales_
         self._multilevel: Any = None
-        table = values if self._reads_bands else self._scanner().features_at(pixels, positions)
+        rng = as_generator(self.random_state)
+
+        drawn = self._draw_examples(image, labels, rng)
+        (positions, values), anywhere, classes, _ = drawn
+        self._fit_bands(anywhere.values, values)
+        if labels is not None and self.n_components == "auto":
+            self._drop_noise(values, classes)
+        if self._reads_bands:
+            table = clustered = values
+        elif labels is None and self._picks_scales:
+            self.scales_ = self.scales_[:_SCALES_FAR_FROM_LABELS]
+            scanner = self._scanner()
+            table, calm = scanner.features_and_calm_colours_at(image, positions, self._passes)
+            clustered = discovery.balance(calm)
+        else:
+            table = clustered = self._scanner().features_at(image, positions)
         if labels is None:
-            classifier, classes = self._discover(pixels, positions, table, is_plain, rng)
+            classifier, classes = self._discover(drawn, clustered, rng)
         if not is_plain:
-            span = training.unlabelled_span(positions, anywhere[::8], shape)
+            span = training.unlabelled_span(positions, anywhere.positions[::8], shape)
             groups = training.neighbourhoods(positions, classes, shape, span)
             is_far = span >= training.FAR_SPAN
             classifier, table = self._train(table, classes, groups, is_far, labels is None, rng)
@@ -281,9 +322,24 @@ class ImageSegmenter(BaseEstimator):
         self.classifier_ = classifier
         return self
 
+    def _draw_examples(self, image: Picture, labels: Any, rng: Any) -> examples.Examples:
+        fewest = options.whole_or_auto("n_classes", self.n_classes, 2)
+        if labels is None:
+            clusters_all = self._reads_bands and self.method in ("kmeans", "multilevel")
+            drawn = examples.unlabelled(image, fewest, clusters_all, rng, self.verbose)
+            check_n_classes(1 if self.n_classes == "auto" else fewest, drawn.colours.n_valid)
+            return drawn
+        drawn = examples.labelled(image, labels, rng, resolve_threads(self.n_threads), self.verbose)
+        if self.n_classes not in ("auto", len(np.unique(drawn.classes))):
+            raise ValueError(
+                f"n_classes={self.n_classes}, but labels marks {len(np.unique(drawn.classes))} "
+                "classes. Leave n_classes out when you give labels."
+            )
+        return drawn
+
     def _fit_bands(self, anywhere: np.ndarray, training_values: np.ndarray) -> None:
         # A rare colour that the user has marked must not be projected away.
-        marked = training_values[:: len(training_values) // _BAND_SAMPLE + 1]
+        marked = training_values[:: len(training_values) // examples.BAND_SAMPLE + 1]
         self._mean, self._axes, self._variances = principal_axes(
             np.concatenate([anywhere, marked]),
             options.whole_or_auto("n_components", self.n_components, 8),
@@ -295,20 +351,16 @@ class ImageSegmenter(BaseEstimator):
         self._axes, self._variances = self._axes[kept], self._variances[kept]
 
     def _discover(
-        self, pixels: Pixels, positions: np.ndarray, table: np.ndarray, is_plain: bool, rng: Any
+        self, drawn: examples.Examples, table: np.ndarray, rng: Any
     ) -> tuple[Any, np.ndarray]:
         """Cluster the sample. Return a classifier of the clusters, and the sample's classes."""
-        values, n_threads = values_at(pixels, positions), resolve_threads(self.n_threads)
-        if self._picks_scales and not is_plain:
-            table = discovery.balance(
-                self._scanner().calm_colours_at(pixels, positions, self._passes)
-            )
+        values, n_threads = drawn.training.values, resolve_threads(self.n_threads)
         settings = {"random_state": rng, "n_threads": n_threads}
-        n_distinct = discovery.count_distinct(values if self._picks_scales else table)
+        n_distinct = examples.count_distinct(values if self._picks_scales else table)
         count = discovery.count_classes(table, self.n_classes, n_distinct, **settings)
         if self._reads_bands and self.method in ("kmeans", "multilevel"):
             prototypes, self._multilevel = discovery.cluster_all_pixels(
-                pixels, self.method, count if self.n_classes == "auto" else self.n_classes,
+                drawn.colours, self.method, count if self.n_classes == "auto" else self.n_classes,
                 random_state=self.random_state, n_threads=n_threads,
             )  # fmt: skip
             owners = np.arange(len(prototypes))
@@ -348,7 +400,7 @@ class ImageSegmenter(BaseEstimator):
                 table, classes, groups, len(self._axes), rng, n_threads
             )
             # Far from labels, the widest scale tells where a stroke lies rather than what it marks.
-            self.scales_ = self.scales_[: min(count, 2) if is_far or is_discovered else count]
+            self.scales_ = self.scales_[: min(count, _SCALES_FAR_FROM_LABELS) if is_far else count]
             table = table[:, : count_features(len(self._axes), len(self.scales_))]
         seed = int(rng.integers(2**31))
         classifier: Any
@@ -401,14 +453,13 @@ def _class_means(values: np.ndarray, classes: np.ndarray, names: np.ndarray) -> 
     return np.array([g.sum(axis=0, dtype=np.float64) / max(len(g), 1) for g in groups])
 
 
-def _bit_depth(values: np.ndarray) -> int:
-    """Return 8 or 16 for the two kinds of picture whose units differ, else 0."""
-    return 8 * values.itemsize if values.dtype.kind == "u" and values.itemsize <= 2 else 0
+def _with_known_shape(image: Any) -> Any:
+    array = lazy.as_dask(image)
+    return image if array is None else array
 
 
-def _units(depth: int, values: np.ndarray) -> str | None:
-    """Name the units of values that show them."""
-    if depth:
-        return f"{depth}-bit values"
-    is_in_shares = values.dtype.kind == "f" and not (values > 1).any() and not (values < 0).any()
-    return "values from 0 to 1" if is_in_shares and ((values > 0) & (values < 1)).any() else None
+def _set_threads(model: Any, n_threads: int) -> None:
+    if model is not None:
+        model.n_threads = n_threads
+        for member in getattr(model, "estimators_", ()):
+            _set_threads(member, n_threads)

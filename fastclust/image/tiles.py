@@ -1,7 +1,10 @@
 """Tiles that cover an image, each with a halo around it."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 Box = tuple[slice, ...]
 
@@ -26,6 +29,37 @@ def split(shape: tuple[int, ...], side: int, halo: int, grid: int = 1) -> list[T
         edges = [length * i // count for i in range(count + 1)]
         spans.append([slice(*pair) for pair in itertools.pairwise(edges)])
     return [Tile(core, widen(core, halo, grid, shape)) for core in itertools.product(*spans)]
+
+
+def cover(shape: tuple[int, ...], sides: tuple[int, ...]) -> list[Box]:
+    """Cover `shape` with boxes that start on multiples of `sides`."""
+    spans = [
+        [slice(start, min(start + side, length)) for start in range(0, length, side)]
+        for length, side in zip(shape, sides, strict=True)
+    ]
+    return list(itertools.product(*spans))
+
+
+def whole(shape: tuple[int, ...]) -> Box:
+    return tuple(slice(0, length) for length in shape)
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in box)
+
+
+def corner(box: Box) -> np.ndarray:
+    """Return where a box starts, as a column to add to indices."""
+    return np.array([[span.start] for span in box])
+
+
+def holding(tiles: list[Tile], indices: np.ndarray) -> Iterator[tuple[Tile, np.ndarray]]:
+    """Yield each tile whose core holds some of the pixels `indices[axis, i]`, and those i."""
+    for tile in tiles:
+        offsets = indices - corner(tile.core)
+        is_inside = (offsets >= 0) & (offsets < np.array(shape_of(tile.core))[:, None])
+        if len(inside := np.flatnonzero(is_inside.all(axis=0))):
+            yield tile, inside
 
 
 def widen(box: Box, halo: int, grid: int, shape: tuple[int, ...]) -> Box:

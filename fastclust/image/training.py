@@ -1,86 +1,17 @@
-"""The pixels that a segmenter learns from, and the scales that they call for."""
-
-from typing import Any
+"""The components and the scales that a segmenter's training pixels call for."""
 
 import numpy as np
 from scipy.special import chdtri
 
-from .._core.nearest import nearest
 from ..classify.bandwidths import MAX_ROWS, SCALE_TIMES_BANDWIDTH, held_out, scott_bandwidth
-from .bands import values_at
 from .features import count_features
-from .pixels import Pixels
 
-MAX_TRAINING_PIXELS = 16_384
-_FEWEST_OF_A_CLASS = 256
-_FEW_CLICKS = 10
-_CLICK_RADIUS = 2
 _FAINT = 0.1  # of the first component's variance
 _CHANCE = 1e-3
 _SMALLEST_CELL = 8
 _COVER = 0.6
 FAR_SPAN = 64  # labels this far apart are strokes, or lie in one part of the image
 _N_QUERIES = 384
-
-
-def labelled_pixels(
-    labels: Any, pixels: Pixels, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted flat positions and the classes of a bounded sample of labelled pixels."""
-    marks = np.ma.filled(labels if np.ma.isMaskedArray(labels) else np.asarray(labels), 0)
-    if marks.shape != pixels.values.shape[:-1]:
-        raise ValueError(
-            f"labels needs one class number per pixel, shape {pixels.values.shape[:-1]}, but its "
-            f"shape is {marks.shape}. Turn colours into numbers from 1, with 0 for unlabelled."
-        )
-    if marks.dtype.kind not in "buif":
-        raise TypeError(f"labels must hold whole numbers, but its dtype is {marks.dtype}.")
-    is_marked = (marks != 0) & (marks == marks)  # NaN is unlabelled too
-    positions = np.flatnonzero(is_marked if pixels.mask is None else is_marked & pixels.mask)
-    classes = marks.ravel()[positions]
-    names, counts = np.unique(classes, return_counts=True)
-    if not ((names > 0) & (names < 2**31) & (names == np.round(names + 0))).all():
-        raise ValueError(
-            "labels must hold whole numbers from 1, with 0 for unlabelled, "
-            f"but its values run from {names[0]} to {names[-1]}."
-        )
-    if len(names) < 2:
-        raise ValueError(
-            f"labels marks {len(names)} class(es) where the image has data. Mark at least two, "
-            "numbered from 1; the background is a class too, since 0 means unlabelled."
-        )
-    if len(positions) > MAX_TRAINING_PIXELS:
-        quotas = np.maximum(counts * MAX_TRAINING_PIXELS // len(positions), _FEWEST_OF_A_CLASS)
-        drawn = [
-            rng.choice(np.flatnonzero(classes == name), quota, replace=False)
-            for name, quota in zip(names, np.minimum(quotas, counts), strict=True)
-        ]
-        kept = np.sort(np.concatenate(drawn))
-        positions, classes = positions[kept], classes[kept]
-    return positions, classes.astype(np.min_scalar_type(int(names[-1])))
-
-
-def around_clicks(
-    pixels: Pixels, positions: np.ndarray, classes: np.ndarray, n_threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give a class of very few pixels those next to them that are nearest to it in colour.
-
-    Single pixels do not show which features are only noise.
-    """
-    _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
-    clicks, shape = np.flatnonzero(counts[codes] < _FEW_CLICKS), pixels.values.shape[:-1]
-    if not 0 < len(clicks) <= _FEWEST_OF_A_CLASS:
-        return positions, classes
-    moves = np.indices((2 * _CLICK_RADIUS + 1,) * len(shape)).reshape(len(shape), 1, -1)
-    around = np.array(np.unravel_index(positions[clicks], shape))[..., None] + moves - _CLICK_RADIUS
-    near = np.ravel_multi_index(tuple(around), shape, mode="clip").ravel()
-    owners = classes[clicks].repeat(moves.size // len(shape))
-    if pixels.mask is not None:
-        near, owners = near[pixels.mask.flat[near]], owners[pixels.mask.flat[near]]
-    match, _ = nearest(values_at(pixels, near), values_at(pixels, positions), n_threads=n_threads)
-    agrees = classes[match] == owners
-    grown, first = np.unique(np.concatenate([positions, near[agrees]]), return_index=True)
-    return grown, np.concatenate([classes, owners[agrees]])[first]
 
 
 def telling_components(

@@ -2,8 +2,10 @@
 
 from os import PathLike
 
-MAX_PIXELS = 500_000_000
+MAX_PIXELS = 500_000_000  # of an image that is decoded or encoded whole
 MAX_SAMPLES = 4_000_000_000
+MAX_RASTER_PIXELS = 100_000_000_000
+MAX_RASTER_SIDE = 10_000_000
 MAX_CLASSES = 255  # a PNG palette has 256 entries, and one is for no data
 MAX_COLUMNS = 100_000
 
@@ -39,7 +41,17 @@ def check_image_size(path: str | PathLike[str], width: int, height: int, n_bands
         raise UnreadableError(
             path,
             f"it has {width} x {height} pixels of {n_bands} bands, and the limits are "
-            f"{MAX_PIXELS:,} pixels and {MAX_SAMPLES:,} samples. Crop it or scale it down.",
+            f"{MAX_PIXELS:,} pixels and {MAX_SAMPLES:,} samples at once. "
+            "Crop it, or save it as a tiled GeoTIFF.",
+        )
+
+
+def check_raster_size(path: str | PathLike[str], width: int, height: int) -> None:
+    if width * height > MAX_RASTER_PIXELS or max(width, height) > MAX_RASTER_SIDE:
+        raise UnreadableError(
+            path,
+            f"it has {width} x {height} pixels, and the limits are {MAX_RASTER_PIXELS:,} in all "
+            f"and {MAX_RASTER_SIDE:,} on a side. Crop it or scale it down.",
         )
 
 

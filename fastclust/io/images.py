@@ -1,24 +1,23 @@
-"""Read image files in full or refuse them, and write label images."""
+"""Read image files with all their bands and bits, or refuse them."""
 
 import logging
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
+from .._core.scratch import scratch_array
 from ..image.pixels import Pixels, drop_nan, from_pillow, mask_transparent
+from ..image.raster import Picture, blocks, load_if_small
+from ..image.tiles import whole
 from . import geotiff, tiff
 from .errors import UnreadableError, check_image_size, damaged, read_bytes
-from .output import TIFF_SUFFIXES, atomic_output
 
 _FORMATS = ("PNG", "JPEG", "TIFF")
-_FAST_PNG: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 _FOREIGN_ORDER = "B" if sys.byteorder == "little" else "L"
 # Pillow keeps the high byte of 16-bit colour. Told the opposite byte order, it keeps the low one.
 _LOW_BYTE_RAW_MODES = {
@@ -34,10 +33,16 @@ logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 
 def read_image(path: Path) -> Pixels:
+    """Read all of `open_image` into memory."""
+    image = open_image(path)
+    return image if isinstance(image, Pixels) else image.crop(whole(image.shape))
+
+
+def open_image(path: Path, mask: Path | None = None) -> Picture:
     """Read a PNG, JPEG or TIFF file upright, with all its bands at their full bit depth.
 
-    Transparent and no-data pixels are masked out. A file that cannot be read in full raises
-    ValueError.
+    A large TIFF is left on disk. Transparent and no-data pixels are masked out, as are those that
+    the file `mask` leaves out. A file that cannot be read in full raises ValueError.
     """
     is_tiff = read_bytes(path, 4) in tiff.SIGNATURES
     pixels = _read_with_pillow(path)
@@ -45,15 +50,16 @@ def read_image(path: Path) -> Pixels:
         raise UnreadableError(
             path, "it is not an intact PNG, JPEG or TIFF image. Convert it to one of those."
         )
-    return drop_nan(geotiff.read_geotiff(path) if pixels is None else pixels)
+    image = load_if_small(geotiff.open_geotiff(path)) if pixels is None else drop_nan(pixels)
+    return image.keep(_read_mask(mask, image)) if mask else image
 
 
-def read_layer(path: Path, image: Pixels) -> Pixels:
-    """Read a file that marks the pixels of `image`, such as scribbles or a mask."""
+def read_layer(path: Path, image: Picture) -> Picture:
+    """Open a file that marks the pixels of `image`, such as scribbles or a mask."""
     if read_bytes(path, 3) == b"\xff\xd8\xff":
         raise UnreadableError(path, "JPEG smears scribbles and masks. Export them as PNG.")
-    layer = read_image(path)
-    size, wanted = ("{1} x {0}".format(*pixels.values.shape) for pixels in (layer, image))
+    layer = open_image(path)
+    size, wanted = ("{1} x {0}".format(*pixels.shape) for pixels in (layer, image))
     if size != wanted:
         raise UnreadableError(
             path, f"it is {size} pixels and the image is {wanted}. Make them equal."
@@ -61,71 +67,38 @@ def read_layer(path: Path, image: Pixels) -> Pixels:
     return layer
 
 
-def read_mask(path: Path, image: Pixels) -> np.ndarray:
+def _read_mask(path: Path, image: Picture) -> np.ndarray:
     """Return True wherever a file is neither black nor transparent."""
-    values, is_opaque = read_layer(path, image)
-    mask = values.any(axis=-1) & (True if is_opaque is None else is_opaque)
+    layer, mask = read_layer(path, image), scratch_array(image.shape, bool)
+    for box, _ in blocks(layer):
+        values, is_opaque = layer.crop(box)
+        mask[box] = values.any(axis=-1) & (True if is_opaque is None else is_opaque)
     if not mask.any():
         raise UnreadableError(path, "it leaves out every pixel. Paint the part to use in white.")
     return np.asarray(mask)
 
 
-def read_indices(path: Path) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the indices and the RGB colours of a readable file, if it has a palette."""
+def read_indices(path: Path, layer: Picture) -> tuple[Picture, np.ndarray] | None:
+    """Return the indices and the RGB colours of the file of `layer`, if it has a palette."""
+    if not isinstance(layer, Pixels):
+        return geotiff.open_indices(path)
     try:
         with _open(path) as image:
             if image.mode != "P":
                 return None
-            indices = np.asarray(_upright(image))
+            indices = Pixels(np.asarray(_upright(image))[..., None])
             return indices, np.resize(np.array(image.getpalette(), np.uint8), (256, 3))
     except UnidentifiedImageError:
         return None
-
-
-def write_labels(
-    path: Path, labels: np.ndarray, palette: np.ndarray, like: Path | None = None
-) -> None:
-    """Write uint8 labels, showing label `i + 1` as `palette[i]` and 0 as clear.
-
-    The suffix chooses a palette PNG, or a GeoTIFF with the georeferencing of the file `like`.
-    """
-    if path.suffix.lower() in TIFF_SUFFIXES:
-        geotiff.write_geotiff(path, labels, like=like, no_data=0, palette=palette)
-        return
-    picture = Image.fromarray(labels)
-    picture.putpalette(bytes(3) + palette.tobytes())
-    with atomic_output(path) as draft:
-        picture.save(draft, "PNG", transparency=0, **_FAST_PNG)
-
-
-def write_confidence(path: Path, confidence: np.ndarray, like: Path | None = None) -> None:
-    """Write values from 0 to 1 as they are in a GeoTIFF, or as 0 to 255 in a PNG."""
-    if path.suffix.lower() in TIFF_SUFFIXES:
-        geotiff.write_geotiff(path, confidence, like=like, no_data=0)
-    else:
-        write_picture(path, (confidence * 255 + 0.5).astype(np.uint8))
-
-
-def write_picture(path: Path, values: np.ndarray, like: Path | None = None) -> None:
-    """Write 8-bit grey or RGB as PNG, JPEG or GeoTIFF."""
-    suffix = path.suffix.lower()
-    if suffix in TIFF_SUFFIXES:
-        geotiff.write_geotiff(path, values, like=like)
-        return
-    with atomic_output(path) as draft:
-        if suffix == ".png":
-            Image.fromarray(values).save(draft, "PNG", **_FAST_PNG)
-        else:
-            Image.fromarray(values).save(draft, "JPEG", quality=92)
 
 
 def _read_with_pillow(path: Path) -> Pixels | None:
     """Return None for a file that Pillow does not know, or would read only in part."""
     try:
         with _open(path) as image:
-            check_image_size(path, image.width, image.height, len(image.getbands()))
             if isinstance(image, TiffImageFile) and not tiff.suits_pillow(image, path):
                 return None
+            check_image_size(path, image.width, image.height, len(image.getbands()))
             # A JPEG's further frames are previews and depth or gain maps, so they may be left.
             if image.format == "PNG" and getattr(image, "is_animated", False):
                 raise UnreadableError(path, "it is an animation. Save one frame as its own file.")

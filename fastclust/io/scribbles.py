@@ -1,21 +1,25 @@
 """Read the user's examples of each class, from a label image or from painted colours."""
 
+from collections.abc import Callable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from .._core.scratch import scratch_array
+from ..image import raster
 from ..image.pixels import Pixels
+from ..image.raster import Picture
+from ..image.tiles import Tile, cover, widen
 from .errors import MAX_CLASSES, UnreadableError
 from .images import read_indices, read_layer
+from .paints import EDGE_WIDTH, Strokes
 from .palette import distinct_palette
 
 _BLACK, _WHITE = 0, 0xFFFFFF
 _DECODER_TOLERANCE = 12  # two programs decode one JPEG to slightly different levels
-_FEW_COLOURS = 16  # a brush with smooth edges leaves more than this
 _DARKEST_PAINT = 32  # nobody paints in darker greys, so those are class numbers
-_EDGE_WIDTH = 2
-_EDGE_SHARE = 0.9
 
 
 class Scribbles(NamedTuple):
@@ -25,66 +29,151 @@ class Scribbles(NamedTuple):
     palette: np.ndarray
 
 
-def read_scribbles(path: Path, image: Pixels) -> Scribbles:
+class _Drawing:
+    """A file of scribbles, read in blocks, and what holds of it as a whole."""
+
+    def __init__(self, path: Path, image: Picture) -> None:
+        self.path, self.image, self.layer = path, image, read_layer(path, image)
+        sides = image.shape
+        if raster.is_large(self.layer) or raster.is_large(image):
+            sides = raster.block_sides(self.layer, raster.BLOCK_BYTES // 4)
+        self.tiles = [
+            Tile(core, widen(core, EDGE_WIDTH, 1, image.shape))
+            for core in cover(image.shape, sides)
+        ]
+        self.has_mask, self.may_be_numbers = False, True
+        n_white, border = 0, []
+        for core, _ in self.tiles:
+            pixels = self.layer.crop(core)
+            self.has_mask |= pixels.mask is not None
+            if self.may_be_numbers and pixels.n_channels != 1:
+                values = pixels.values
+                self.may_be_numbers = bool(
+                    values.max() < _DARKEST_PAINT and (values == values[..., :1]).all()
+                )
+            white = _is_white(pixels)
+            n_white += int(np.count_nonzero(white))
+            for lines, span, length in zip((white, white.T), core, image.shape, strict=True):
+                border += [lines[0].copy()] * (span.start == 0)
+                border += [lines[-1].copy()] * (span.stop == length)
+        self.is_on_white = max(n_white / self.size, np.concatenate(border).mean()) > 0.5
+
+    @property
+    def size(self) -> int:
+        return self.image.shape[0] * self.image.shape[1]
+
+    def windows(self) -> Iterator[tuple[Tile, Pixels]]:
+        for tile in self.tiles:
+            yield tile, self.layer.crop(tile.window)
+
+    def background(self, _: Tile, window: Pixels) -> np.ndarray:
+        if self.has_mask:
+            return np.zeros(window.shape, bool) if window.mask is None else ~window.mask
+        return _codes(window.values) == (_WHITE if self.is_on_white else _BLACK)
+
+    def unchanged(self, tile: Tile, window: Pixels) -> np.ndarray:
+        values, image = window.values, self.image.crop(tile.window).values
+        changes = np.maximum(values, image) - np.minimum(values, image)
+        return reduce(np.maximum, np.moveaxis(changes, -1, 0)) <= _DECODER_TOLERANCE
+
+    def to_labels(self, label: Callable[[Tile, Pixels], np.ndarray]) -> np.ndarray:
+        labels, is_used = scratch_array(self.image.shape, np.uint8), np.zeros(256, bool)
+        for tile, window in self.windows():
+            part = label(tile, window)[tile.inner]
+            if part.any():
+                labels[tile.core] = part
+                is_used[part[part > 0]] = True
+        if np.count_nonzero(is_used) < 2:
+            raise UnreadableError(
+                self.path,
+                "it marks fewer than two classes. Paint each class in a colour of its own, "
+                "or number them from 1 and leave the rest 0.",
+            )
+        return labels
+
+
+def read_scribbles(path: Path, image: Picture) -> Scribbles:
     """A label image keeps its numbers. Painted colours are numbered in the order of their codes."""
-    drawing = read_layer(path, image)
-    scribbles = _numbered(path, drawing) or _painted(path, drawing, image)
-    if np.count_nonzero(np.bincount(scribbles.labels[scribbles.labels > 0])) < 2:
-        raise UnreadableError(
-            path,
-            "it marks fewer than two classes. Paint each class in a colour of its own, "
-            "or number them from 1 and leave the rest 0.",
-        )
-    return scribbles
+    drawing = _Drawing(path, image)
+    if indexed := read_indices(path, drawing.layer):
+        return _indexed(drawing, *indexed) or _painted(drawing)
+    if drawing.may_be_numbers and not (drawing.layer.dtype == np.uint8 and drawing.is_on_white):
+        labels = drawing.to_labels(lambda _, window: _numbers(path, window))
+        return Scribbles(labels, distinct_palette(int(labels.max())))
+    return _painted(drawing)
 
 
-def _numbered(path: Path, drawing: Pixels) -> Scribbles | None:
-    """Return the labels of a file that holds class numbers, or None if it holds paint."""
-    values, mask = drawing
-    if indexed := read_indices(path):
-        indices, colours = indexed
+def _indexed(drawing: _Drawing, indices: Picture, colours: np.ndarray) -> Scribbles | None:
+    """Return the labels of a file whose palette indices are class numbers, or None for paint."""
+    strokes = Strokes()
+    for tile, window in drawing.windows():
+        numbers = indices.crop(tile.window).values[..., 0]
         # An optimiser gives a painting a palette too, with any entry for the background.
-        blank = _background(_codes(values), mask)
-        is_label_image = np.array_equal(blank, indices == 0) and not _is_smooth(indices)
-        return Scribbles(indices, colours[1 : int(indices.max()) + 1]) if is_label_image else None
-    if values.shape[-1] != 1 and (values.max() >= _DARKEST_PAINT or np.ptp(values, axis=-1).any()):
+        if not np.array_equal(drawing.background(tile, window), numbers == 0):
+            return None
+        strokes.add(numbers, numbers > 0, tile.inner)
+    if strokes.paints() != strokes.colours.tolist():  # the palette holds a smooth brush's blends
         return None
+    labels = drawing.to_labels(lambda tile, _: indices.crop(tile.window).values[..., 0])
+    return Scribbles(labels, colours[1 : strokes.colours[-1] + 1])
+
+
+def _numbers(path: Path, window: Pixels) -> np.ndarray:
+    values, mask = window
     numbers = values[..., 0] if mask is None else np.where(mask, values[..., 0], 0)
-    if values.dtype == np.uint8 and _is_on_white(numbers == 255):
-        return None
-    if numbers.min() < 0 or numbers.max() > MAX_CLASSES or (numbers % 1).any():
+    has_fractions = numbers.dtype.kind == "f" and (numbers % 1).any()
+    if numbers.min() < 0 or numbers.max() > MAX_CLASSES or has_fractions:
         raise UnreadableError(
             path, f"its labels must be whole numbers from 0 to {MAX_CLASSES}. Renumber them."
         )
-    return Scribbles(numbers.astype(np.uint8), distinct_palette(int(numbers.max())))
+    return numbers.astype(np.uint8, copy=False)
 
 
-def _is_smooth(indices: np.ndarray) -> bool:
-    """Tell whether a palette holds the blends of a smooth brush."""
-    marked = indices > 0
-    return len(_paints(indices, marked)) < len(np.unique(indices[marked]))
-
-
-def _painted(path: Path, drawing: Pixels, image: Pixels) -> Scribbles:
-    values = drawing.values
-    if values.shape[-1] not in (1, 3) or values.dtype not in (np.uint8, np.uint16):
-        raise UnreadableError(path, "it has neither one band nor RGB. Export the scribbles as PNG.")
-    codes = _codes(values)
-    blank = _unchanged(values, codes, image.values) if drawing.mask is None else None
-    if blank is None:
-        blank = _background(codes, drawing.mask)
-    is_photograph = (~blank).mean() * _grain(codes[~blank]) > 0.5
-    if is_photograph or len(paints := _paints(codes, ~blank)) > MAX_CLASSES:
+def _painted(drawing: _Drawing) -> Scribbles:
+    if drawing.layer.n_channels not in (1, 3) or drawing.layer.dtype not in (np.uint8, np.uint16):
         raise UnreadableError(
-            path,
+            drawing.path, "it has neither one band nor RGB. Export the scribbles as PNG."
+        )
+    find_blank = drawing.unchanged if _is_on_the_image(drawing) else drawing.background
+    strokes, n_changes = Strokes(), 0
+    for tile, window in drawing.windows():
+        if (marked := ~find_blank(tile, window)).any():
+            codes = _codes(window.values)
+            strokes.add(codes, marked, tile.inner)
+            n_changes += _count_changes(codes[tile.inner][marked[tile.inner]])
+    is_photograph = n_changes > drawing.size / 2
+    if is_photograph or (paints := strokes.paints()) is None:
+        raise UnreadableError(
+            drawing.path,
             "it has too many colours. Paint in solid colours on an empty layer, "
             "and export that layer alone.",
         )
-    labels = np.zeros(codes.shape, np.uint8)
-    for label, paint in enumerate(paints, 1):
-        labels[(codes == paint) & ~blank] = label
+    label_of = np.zeros(_WHITE + 1, np.uint8)
+    label_of[paints] = np.arange(1, len(paints) + 1)
+
+    def label(tile: Tile, window: Pixels) -> np.ndarray:
+        marked, labels = ~find_blank(tile, window), np.zeros(window.shape, np.uint8)
+        if marked.any():
+            labels[marked] = label_of[_codes(window.values)[marked]]
+        return labels
+
     palette = np.array(paints, ">u4").view(np.uint8).reshape(-1, 4)[:, 1:]
-    return Scribbles(labels, palette)
+    return Scribbles(drawing.to_labels(label), palette)
+
+
+def _is_on_the_image(drawing: _Drawing) -> bool:
+    """Tell whether the paint is on a copy of the image itself."""
+    image = drawing.image
+    is_alike = drawing.layer.dtype == image.dtype == np.uint8 and image.n_channels in (1, 3)
+    if drawing.has_mask or not is_alike:
+        return False
+    n_same = n_changes = 0
+    for tile, window in drawing.windows():
+        same = drawing.unchanged(tile, window)[tile.inner]
+        n_same += int(np.count_nonzero(same))
+        n_changes += _count_changes(_codes(window.values[tile.inner])[same])
+    # Flat paint or a plain background may match the image too, but has no grain.
+    return n_same > 0.1 * drawing.size and n_changes > 0.1 * n_same
 
 
 def _codes(values: np.ndarray) -> np.ndarray:
@@ -94,62 +183,12 @@ def _codes(values: np.ndarray) -> np.ndarray:
     return red.astype(np.uint32) << 16 | green.astype(np.uint32) << 8 | blue
 
 
-def _background(codes: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    if mask is not None:
-        return ~mask
-    return codes == (_WHITE if _is_on_white(codes == _WHITE) else _BLACK)
+def _is_white(pixels: Pixels) -> np.ndarray:
+    lowest = 0xFF00 if pixels.dtype == np.uint16 else 0xFF
+    white = reduce(np.minimum, np.moveaxis(pixels.values, -1, 0)) >= np.float32(lowest)
+    return np.asarray(white if pixels.mask is None else white & pixels.mask)
 
 
-def _is_on_white(white: np.ndarray) -> bool:
-    border = np.concatenate([white[0], white[-1], white[:, 0], white[:, -1]])
-    return bool(max(white.mean(), border.mean()) > 0.5)
-
-
-def _unchanged(values: np.ndarray, codes: np.ndarray, image: np.ndarray) -> np.ndarray | None:
-    """Return the unpainted pixels, if the paint is on a copy of the image itself."""
-    if not (values.dtype == image.dtype == np.uint8 and image.shape[-1] in (1, 3)):
-        return None
-    red, green, blue = np.moveaxis(
-        np.broadcast_to(
-            np.maximum(values, image) - np.minimum(values, image), (*image.shape[:2], 3)
-        ),
-        -1,
-        0,
-    )
-    same = np.maximum(np.maximum(red, green), blue) <= _DECODER_TOLERANCE
-    # Flat paint or a plain background may match the image too, but has no grain.
-    return same if same.mean() > 0.1 and _grain(codes[same]) > 0.1 else None
-
-
-def _grain(codes: np.ndarray) -> float:
-    """Return the share of the pixels that differ from the one before."""
-    return np.count_nonzero(codes[1:] != codes[:-1]) / max(len(codes), 1)
-
-
-def _paints(codes: np.ndarray, marked: np.ndarray) -> list[int]:
-    """Return the colours that were chosen, without the blends along their edges."""
-    colours, which, counts = np.unique(codes[marked], return_inverse=True, return_counts=True)
-    if len(colours) <= _FEW_COLOURS:
-        return colours.tolist()
-    paints: list[int] = []
-    is_open = np.ones(len(colours), bool)
-    settled = np.zeros(codes.shape, bool)
-    while is_open.any() and len(paints) <= MAX_CLASSES:
-        near = np.bincount(which, _widened(settled)[marked], len(colours))
-        blends = is_open & (near >= _EDGE_SHARE * counts)
-        if blends.any():
-            is_open &= ~blends
-        else:
-            commonest = (counts * is_open).argmax()
-            paints.append(int(colours[commonest]))
-            is_open[commonest] = False
-        settled[marked] = ~is_open[which]
-    return sorted(paints)
-
-
-def _widened(area: np.ndarray) -> np.ndarray:
-    area = area.copy()
-    for view in (area, area.T) * _EDGE_WIDTH:
-        view[1:] |= view[:-1]
-        view[:-1] |= view[1:]
-    return area
+def _count_changes(codes: np.ndarray) -> int:
+    """Count the pixels that differ from the one before."""
+    return int(np.count_nonzero(codes[1:] != codes[:-1]))

@@ -1,5 +1,6 @@
 """Tell the TIFF files that Pillow reads in full from those that need GDAL."""
 
+import importlib.util
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from PIL import ImageSequence
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
+from ..image import raster
 from .errors import UnreadableError
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -17,6 +19,7 @@ _REDUCED_RESOLUTION = 1
 _SEPARATE_PLANES = 2
 _WHITE_IS_ZERO = 0
 _UNSIGNED, _SIGNED = 1, 2
+_STREAMED_MODES = {"L", "LA", "P", "I", "I;16", "I;16B", "F", "RGB", "RGBA"}
 _TYPES_MISREAD = {(_SIGNED, 8), (_UNSIGNED, 32)}
 
 
@@ -32,6 +35,8 @@ def suits_pillow(image: TiffImageFile, path: Path) -> bool:
     except SyntaxError:  # a page of a kind unknown to Pillow, such as a mask
         return False
     image.seek(0)
+    if _needs_blocks(image):
+        return False
 
     n_bands = tags.get(Tag.SamplesPerPixel, 1)
     bits = max(tags.get(Tag.BitsPerSample, (1,)))
@@ -46,6 +51,13 @@ def suits_pillow(image: TiffImageFile, path: Path) -> bool:
         or tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO
         or (foreign_order and image.mode in ("I", "F"))
     )
+
+
+def _needs_blocks(image: TiffImageFile) -> bool:
+    """Tell whether a file is too large to decode whole, and of a kind that GDAL reads alike."""
+    is_plain = image.mode in _STREAMED_MODES and image.tag_v2.get(Tag.Orientation, 1) == 1
+    is_large = image.width * image.height > raster.LARGE_PIXELS
+    return is_plain and is_large and importlib.util.find_spec("rasterio") is not None
 
 
 def many_pages(path: Path) -> UnreadableError:

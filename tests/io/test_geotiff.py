@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from rasterio.control import GroundControlPoint
 
-from fastclust.io.images import read_image, write_labels
+from fastclust.io.images import read_image
+from fastclust.io.writers import write_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from fastclust.io import errors
-from fastclust.io.images import read_image, write_labels
+from fastclust.io.images import read_image
+from fastclust.io.writers import write_labels
 
 RNG = np.random.default_rng(0)
 RGB = RNG.integers(0, 256, (6, 9, 3), dtype=np.uint8)

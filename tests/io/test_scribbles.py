@@ -4,13 +4,21 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw, ImageFilter
 
 from fastclust.image.pixels import Pixels
-from fastclust.io.images import write_labels
 from fastclust.io.scribbles import read_scribbles
+from fastclust.io.writers import write_labels
 
 PHOTO = np.random.default_rng(0).integers(60, 200, (80, 120, 3), dtype=np.uint8)
 PAINTS = np.array([[0, 0, 255], [0, 200, 0], [255, 0, 0]], dtype=np.uint8)
 MARKS = np.zeros((80, 120), dtype=np.uint8)
 MARKS[5:9, 10:90], MARKS[30, 10:50], MARKS[50:70, 100:110] = 1, 2, 3
+
+
+@pytest.fixture(autouse=True, params=["whole", "blocks"])
+def size(request, monkeypatch):
+    if request.param == "blocks":
+        request.getfixturevalue("small_blocks")
+        monkeypatch.setattr("fastclust.image.raster.BLOCK_UNIT", 16)
+        monkeypatch.setattr("fastclust.image.raster.BLOCK_BYTES", 1)
 
 
 def read(tmp_path, picture, name="marks.png", photo=PHOTO):
