@@ -36,3 +36,16 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("fastclust.image.raster.BLOCK_BYTES", 1 << 18)
     monkeypatch.setattr("fastclust.image.raster.BLOCK_UNIT", 64)
     monkeypatch.setattr("fastclust._core.split.disk.HEAP_BYTES", 1000)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Give a function after which tables are read some cells at a time, and kept on disk."""
+
+    def shrink(n_cells):
+        monkeypatch.setattr("fastclust.io.batching.BATCH_CELLS", n_cells)
+        monkeypatch.setattr("fastclust.io.batching._WIDE_CELLS", n_cells)
+        monkeypatch.setattr("fastclust.io.table_files.KEPT_BYTES", 0)
+        monkeypatch.setattr("fastclust._core.split.disk.HEAP_BYTES", 8 * n_cells)
+
+    return shrink

@@ -16,7 +16,8 @@ from ..appraisal.quality import QualityIndex
 from ..appraisal.stages import Appraisal, three_stage
 from ..io.columns import Measurements, find_columns, listing, measurements
 from ..io.style import Style
-from ..io.tables import Table, read_table
+from ..io.table_files import read_table
+from ..io.tables import Table
 from ..io.totals import refuse_totals
 from . import rows
 from .arguments import refuse_options
@@ -49,9 +50,8 @@ def score_table(index: QualityIndex, table: Table, arguments: Namespace, report:
     columns, used = _read_features(index, table, by_number, report)
     scores = dict(zip(index.get_feature_names_out(), index.transform(columns).T, strict=True))
     report.add(bases=index.bases_)
-    rows.write_result(
-        arguments.output, table, used, rows.spread(scores, np.ones(len(table), bool)), report
-    )
+    added = rows.spread(scores, np.ones(len(table), bool))
+    rows.write_result(arguments.output, table, used, rows.fixed(added), report)
     return report
 
 
@@ -103,7 +103,7 @@ def _appraise(spec: dict[str, Any], table: Table, arguments: Namespace) -> Repor
             f"No grade for {count(len(table) - len(titles), 'row')} with no price or quality."
         )
     added = rows.spread({name: getattr(result, name) for name in _ADDED}, is_scored)
-    rows.write_result(arguments.output, table, used, added, report)
+    rows.write_result(arguments.output, table, used, rows.fixed(added), report)
     if arguments.save:
         save_model(index, arguments.save, report)
     if arguments.plot:

@@ -96,7 +96,7 @@ def _check_method(arguments: Namespace) -> None:
 
 
 def _is_text_pipe(path: Path) -> bool:
-    from ..io.tables import BINARY_SIGNATURES
+    from ..io.table_files import BINARY_SIGNATURES
 
     if path != STANDARD_STREAM:
         return path.is_fifo()

@@ -10,9 +10,10 @@ import fastclust
 
 from .._core.kmeans import fit_kmeans
 from .._core.rows import as_rows
-from ..io.columns import measurements
+from .._core.split.opening import split_rows
+from ..io.columns import Measurements, measurements
 from ..io.style import Style
-from ..io.tables import read_table
+from ..io.table_files import TableFile, open_table
 from ..io.totals import refuse_totals
 from . import rows
 from .arguments import fit_options
@@ -34,18 +35,21 @@ class Fit(NamedTuple):
 
 
 def cluster_table(arguments: Namespace, style: Style) -> Report:
+    with open_table(arguments.table, style) as table:
+        return _cluster(table, arguments)
+
+
+def _cluster(table: TableFile, arguments: Namespace) -> Report:
     report = Report(facts={"method": arguments.method, "scaled": arguments.scale})
-    table = read_table(arguments.table, style)
     used = measurements(table, arguments.columns, arguments.exclude)
     used.require_values()
     refuse_totals(table, used)
     rows.describe_input(table, used, report)
-    scaling = (Scaling.standard if arguments.scale else Scaling.none)(used.values)
-    X = scaling.apply(used.values)
+    scaling = (Scaling.standard if arguments.scale else Scaling.none)(used)
+    X = scaling.apply_in_place(used.values) if arguments.scale else used.values
 
-    fit = _fit(X, arguments)
-    memberships = fit.estimator.predict_proba(X) if arguments.memberships else None
-    labels, centers, more = rows.group_units(fit.estimator, fit.labels, fit.centers, X)
+    fit = _fit(X, used, arguments)
+    labels, centers = rows.group_units(fit.estimator, fit.labels, fit.centers, X)
     sizes = rows.cluster_sizes(labels, len(centers))
     scales = "scaled to one spread" if arguments.scale else "as they are"
     report.add(f"Found {count(int(sum(sizes[1:] > 0)), 'cluster')}, on the columns {scales}.")
@@ -58,7 +62,9 @@ def cluster_table(arguments: Namespace, style: Style) -> Report:
         )
     rows.describe_clusters(sizes, scaling.undo(centers), used.names, report)
 
-    columns = rows.cluster_columns(labels, memberships) | more
+    columns = rows.clustered(
+        labels, fit.labels, X, fit.estimator if arguments.memberships else None
+    )
     rows.write_result(arguments.output, table, used, columns, report)
     if arguments.save:
         save_model(scaling.before(fit.estimator, used.names), arguments.save, report)
@@ -74,15 +80,17 @@ def cluster_table(arguments: Namespace, style: Style) -> Report:
     return report
 
 
-def _fit(X: np.ndarray, arguments: Namespace) -> Fit:
+def _fit(X: np.ndarray, used: Measurements, arguments: Namespace) -> Fit:
     k, options = arguments.clusters, fit_options(arguments)
     if k and k > len(X):
         raise ValueError(f"Cannot make {k} clusters of {count(len(X), 'row')}. Pass a smaller -k.")
     if arguments.method == "kmeans" and k and not arguments.save:
         # The same fit as KMeans, without the second that importing scikit-learn takes.
-        result = fit_kmeans(as_rows(X, "euclidean"), k, **options)
+        result = fit_kmeans(split_rows(X, "euclidean") or as_rows(X), k, **options)
         return Fit(result.labels, result.centers)
     if arguments.method != "som" and not k:
+        if not any(summary.low < summary.high for summary in used.summaries):
+            raise ValueError("All rows are alike in the columns used. Name others with --columns.")
         choice = _choose_k(X, getattr(fastclust, _ESTIMATORS[arguments.method])(**options))
         return Fit(
             choice.estimator.labels_, choice.estimator.cluster_centers_, choice.estimator, choice
@@ -101,8 +109,6 @@ def _fit(X: np.ndarray, arguments: Namespace) -> Fit:
 
 def _choose_k(X: np.ndarray, estimator: Any) -> Any:
     most = min(_MOST_TRIED, max(len(X) // _LEAST_MEAN_SIZE, 2))
-    if not (np.nanmax(X, axis=0) > np.nanmin(X, axis=0)).any():
-        raise ValueError("All rows are alike in the columns used. Name others with --columns.")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The best k")  # the summary says it in its own terms
         return fastclust.choose_k(X, estimator, range(2, most + 1))

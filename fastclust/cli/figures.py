@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,9 +11,12 @@ import fastclust
 
 from ..io.output import atomic_output
 from .report import Report
-from .scaling import Scaling
+
+if TYPE_CHECKING:
+    from .scaling import Scaling
 
 _PANEL_INCHES = (7.0, 5.0)
+_ROWS_CONSIDERED = 1_000_000
 
 
 @contextmanager
@@ -33,11 +36,15 @@ def draw_clusters(
     X: np.ndarray,
     labels: np.ndarray,
     centers: np.ndarray,
-    scaling: Scaling,
+    scaling: "Scaling",
     names: list[str],
     ax: Any,
 ) -> None:
     """Draw one or two columns in their own units, and project more as the model saw them."""
+    step = len(X) // _ROWS_CONSIDERED + 1
+    X, labels = X[::step], labels[::step]
+    if X.shape[1] == 1 and step > 1:  # the other axis counts rows
+        ax.yaxis.set_major_formatter(lambda row, _: f"{row * step:,.0f}")
     if X.shape[1] <= 2:
         X, centers = scaling.undo(X), scaling.undo(centers)
     fastclust.plot.clusters(X, labels, centers, feature_names=names, ax=ax)

@@ -17,7 +17,8 @@ from ..io.columns import Measurements, NoMeasurementsError, measurements
 from ..io.output import STANDARD_STREAM, atomic_output
 from ..io.pipes import follow_table
 from ..io.style import Style
-from ..io.tables import Table, write_text
+from ..io.table_output import write_text
+from ..io.tables import Table
 from ..kohonen.adaptive import AdaptiveKohonen
 from . import rows
 from .figures import draw_clusters, figure
@@ -67,7 +68,7 @@ class Follower:
     def _restart(self, table: Table) -> np.ndarray:
         options = self.arguments
         used = measurements(table, options.columns, options.exclude)
-        scaling = (Scaling.standard if options.scale else Scaling.none)(used.values)
+        scaling = (Scaling.standard if options.scale else Scaling.none)(used)
         start = None
         if self.model and used.names == self.used.names and len(table) > 2 * options.clusters:
             # Starting from the old centres keeps each cluster's number.

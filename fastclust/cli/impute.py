@@ -34,20 +34,20 @@ def run(arguments: Namespace) -> Report:
 
     from ..impute.online import OnlineImputer
     from ..io.columns import measurements
-    from ..io.tables import read_table
+    from ..io.table_files import open_table
     from ..io.totals import refuse_totals
     from .filling import write_filled
     from .rows import describe_input
     from .saving import save_model
 
     report = Report()
-    table = read_table(arguments.table, style)
-    used = measurements(table, arguments.columns, arguments.exclude)
-    used.require_values()
-    refuse_totals(table, used)
-    describe_input(table, used, report)
-    imputer = OnlineImputer(**fit_options(arguments))
-    write_filled(arguments.output, table, used, imputer.fit_transform(used.values), report)
+    with open_table(arguments.table, style) as table:
+        used = measurements(table, arguments.columns, arguments.exclude)
+        used.require_values()
+        refuse_totals(table, used)
+        describe_input(table, used, report)
+        imputer = OnlineImputer(**fit_options(arguments)).fit(used.values)
+        write_filled(arguments.output, table, used, imputer, report)
     if arguments.save:
         imputer.feature_names_in_ = np.array(used.names, dtype=object)
         save_model(imputer, arguments.save, report)

@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,12 +14,13 @@ from ..appraisal.quality import QualityIndex
 from ..impute.online import OnlineImputer
 from ..io.columns import Measurements, measurements
 from ..io.style import Style
-from ..io.tables import Table, read_table
+from ..io.table_files import TableFile, open_table, read_table
 from ..io.totals import refuse_totals
 from . import rows
 from .appraising import score_table
 from .filling import write_filled
 from .report import Report, count
+from .saving import set_everywhere
 
 
 def predict_table(model: Any, arguments: Namespace, style: Style) -> Report:
@@ -35,60 +37,72 @@ def predict_table(model: Any, arguments: Namespace, style: Style) -> Report:
         raise ValueError(f"A {type(last).__name__} gives no memberships. Leave out --memberships.")
 
     report = Report(facts={"estimator": type(last).__name__})
-    table = read_table(arguments.input, style)
     if isinstance(model, QualityIndex):
-        return score_table(model, table, arguments, report)
-    used = _model_columns(model, table, arguments)
-    refuse_totals(table, used)
-    rows.describe_input(table, used, report)
-    with warnings.catch_warnings():
+        return score_table(model, read_table(arguments.input, style), arguments, report)
+    with open_table(arguments.input, style) as table, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
+        used = _model_columns(model, table, arguments)
+        refuse_totals(table, used)
+        rows.describe_input(table, used, report)
+        set_everywhere(model, verbose=0)  # or else each batch would get a bar of its own
         if is_imputer:
-            filled = np.asarray(model.transform(used.values))
-            write_filled(arguments.output, table, used, filled, report)
+            write_filled(arguments.output, table, used, model, report)
             return report
         if is_classifier(last):
-            columns = _class_columns(model, used.values, arguments.memberships, report)
+            columns = _class_columns(model, used, arguments.memberships, report)
         else:
             columns = _cluster_columns(model, steps, used, arguments.memberships, report)
-    rows.write_result(arguments.output, table, used, columns, report)
+        rows.write_result(arguments.output, table, used, columns, report)
     return report
 
 
 def _cluster_columns(
     model: Any, steps: list[Any], used: Measurements, with_memberships: bool, report: Report
-) -> dict[str, Any]:
+) -> rows.Columns:
     *earlier, last = steps
     centers = _in_users_units(last.cluster_centers_, earlier)
-    labels, centers, more = rows.group_units(last, model.predict(used.values), centers, used.values)
+    units = rows.in_batches(model.predict, used.values)
+    labels, centers = rows.group_units(last, units, centers, used.values)
     names = used.names[: centers.shape[1]]
     rows.describe_clusters(rows.cluster_sizes(labels, len(centers)), centers, names, report)
-    memberships = model.predict_proba(used.values) if with_memberships else None
-    return rows.cluster_columns(labels, memberships) | more
+    return rows.clustered(labels, units, used.values, model if with_memberships else None)
 
 
 def _class_columns(
-    model: Any, values: np.ndarray, with_memberships: bool, report: Report
-) -> dict[str, Any]:
+    model: Any, used: Measurements, with_memberships: bool, report: Report
+) -> rows.Columns:
     """Leave a row with no values empty. A classifier would give it the commonest class."""
-    has_values = ~np.isnan(values).all(axis=1)
-    if not has_values.any():
+    if not any(summary.n_seen for summary in used.summaries):
         raise ValueError("No row has a value in the model's columns. Name others with --columns.")
-    labels = model.predict(values[has_values])
-    found = list(
-        zip(*(part.tolist() for part in np.unique(labels, return_counts=True)), strict=True)
-    )
-    n_empty = len(values) - len(labels)
+    names = np.unique(model.classes_)
+
+    def find_codes(values: np.ndarray) -> np.ndarray:
+        codes, has_values = np.full(len(values), -1, np.int32), ~np.isnan(values).all(axis=1)
+        if has_values.any():
+            codes[has_values] = names.searchsorted(model.predict(values[has_values]))
+        return codes
+
+    codes = rows.in_batches(find_codes, used.values)
+    n_empty, *sizes = rows.cluster_sizes(codes, len(names)).tolist()
+    found = [(name, size) for name, size in zip(names.tolist(), sizes, strict=True) if size]
     report.add(classes=[{"class": name, "size": size} for name, size in found], unassigned=n_empty)
     report.add_table(["class", "size"], [[str(name), f"{size:,}"] for name, size in found])
     if n_empty:
         report.add(f"No class for {count(n_empty, 'row')} with no values in these columns.")
-    columns: dict[str, Any] = {"class": labels.tolist() if labels.dtype == object else labels}
-    if with_memberships:
-        memberships = model.predict_proba(values[has_values])
-        for name, shares in zip(model.classes_, memberships.T, strict=True):
-            columns[f"membership_{name}"] = shares
-    return rows.spread(columns, has_values)
+    cells = pl.Series(names.tolist() if names.dtype == object else names)
+    example = np.asarray(used.values[[codes.argmax()]])
+
+    def columns(span: slice) -> dict[str, Any]:
+        has_values = np.asarray(codes[span]) >= 0
+        added: dict[str, Any] = {"class": cells.gather(np.asarray(codes[span])[has_values])}
+        if with_memberships:
+            # A batch with no values still needs columns of the right type.
+            values = np.asarray(used.values[span])[has_values] if has_values.any() else example
+            for name, shares in zip(model.classes_, model.predict_proba(values).T, strict=True):
+                added[f"membership_{name}"] = shares
+        return rows.spread(added, has_values)
+
+    return columns
 
 
 def _in_users_units(centers: np.ndarray, earlier_steps: list[Any]) -> np.ndarray:
@@ -101,7 +115,7 @@ def _in_users_units(centers: np.ndarray, earlier_steps: list[Any]) -> np.ndarray
     return centers
 
 
-def _model_columns(model: Any, table: Table, arguments: Namespace) -> Measurements:
+def _model_columns(model: Any, table: TableFile, arguments: Namespace) -> Measurements:
     names = arguments.columns or list(getattr(model, "feature_names_in_", []))
     if not names and table.header is None and len(table.names) == model.n_features_in_:
         names = table.names

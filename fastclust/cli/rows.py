@@ -1,21 +1,29 @@
 """The steps that the commands on tables share."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from .._core.scratch import Spool
+from ..io.batching import rows_per_batch, spans
 from ..io.columns import Measurements, listing, with_types
-from ..io.tables import Table, write_table
+from ..io.table_files import AnyTable
+from ..io.table_output import write_table
+from ..io.tables import Table
 from .report import Report, count
 
 _CLUSTERS_SHOWN = 30
 _COLUMNS_SHOWN = 8
 _DECIMALS = 6
 
+Columns: TypeAlias = Callable[[slice], dict[str, Any]]  # gives the new columns of some rows
 
-def describe_input(table: Table, used: Measurements, report: Report) -> None:
+
+def describe_input(table: AnyTable, used: Measurements, report: Report) -> None:
     n_rows = table.rows_above + len(table)
     report.add(
         f"Read {count(n_rows, 'row')}. Columns used: {listing(used.names)}.",
@@ -43,7 +51,16 @@ def check_column_count(names: list[str], n_wanted: int) -> None:
 
 def cluster_sizes(labels: np.ndarray, n_clusters: int) -> np.ndarray:
     """Count the rows with no cluster, then those of each cluster."""
-    return np.bincount(labels + 1, minlength=n_clusters + 1)
+    counts = (np.bincount(labels[span] + 1, minlength=n_clusters + 1) for span in spans(labels))
+    return np.asarray(sum(counts))
+
+
+def in_batches(compute: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Return compute(values), for a function that takes each row by itself."""
+    spool = Spool()
+    for span in spans(values):
+        spool.append(compute(np.asarray(values[span])))
+    return spool.finish()
 
 
 def describe_clusters(
@@ -78,18 +95,34 @@ def describe_clusters(
 
 def group_units(
     estimator: Any, labels: np.ndarray, centers: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
-    """Return labels, centres and further columns, by group if a map's units are grouped."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return labels and centres, by group if a map's units are grouped."""
     groups = getattr(estimator, "unit_groups_", None)
     if groups is None:
-        return labels, centers, {}
-    grouped = np.where(labels < 0, -1, groups[labels])
-    means = np.full((groups.max() + 1, values.shape[1]), np.nan)
-    for column, out in zip(values.T, means.T, strict=True):
-        seen = ~np.isnan(column)
-        sums, counts = (np.bincount(grouped[seen], w, len(means)) for w in (column[seen], None))
-        np.divide(sums, counts, out=out, where=counts > 0)
-    return grouped, means, {"unit": cluster_columns(labels)["cluster"]}
+        return labels, centers
+    grouped = in_batches(lambda units: np.where(units < 0, -1, groups[units]), labels)
+    sums, counts = np.zeros((2, groups.max() + 1, values.shape[1]))
+    for span in spans(values):
+        for j, column in enumerate(np.asarray(values[span]).T):
+            seen = ~np.isnan(column)
+            sums[:, j] += np.bincount(grouped[span][seen], column[seen], len(sums))
+            counts[:, j] += np.bincount(grouped[span][seen], None, len(sums))
+    return grouped, np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
+
+
+def clustered(
+    labels: np.ndarray, units: np.ndarray, values: np.ndarray, soft_model: Any
+) -> Columns:
+    """Give each row's cluster, its unit if that is another thing, and `soft_model`'s shares."""
+
+    def columns(span: slice) -> dict[str, Any]:
+        shares = None if soft_model is None else soft_model.predict_proba(np.asarray(values[span]))
+        added = cluster_columns(np.asarray(labels[span]), shares)
+        if units is not labels:
+            added["unit"] = cluster_columns(np.asarray(units[span]))["cluster"]
+        return added
+
+    return columns
 
 
 def cluster_columns(labels: np.ndarray, memberships: np.ndarray | None = None) -> dict[str, Any]:
@@ -108,14 +141,38 @@ def spread(columns: dict[str, Any], is_kept: np.ndarray) -> dict[str, pl.Series]
     return {name: s.round(_DECIMALS) if s.dtype.is_float() else s for name, s in series.items()}
 
 
+def fixed(columns: dict[str, pl.Series]) -> Columns:
+    return lambda span: {name: cells[span] for name, cells in columns.items()}
+
+
 def write_result(
-    path: Path, table: Table, used: Measurements, columns: dict[str, Any], report: Report
+    path: Path,
+    table: AnyTable,
+    used: Measurements,
+    columns: Columns,
+    report: Report,
+    edit: Callable[[Table], Table] = lambda batch: batch,
 ) -> None:
-    if path.suffix.lower() in (".parquet", ".npy"):
-        table = with_types(table, used)
-    result = table.with_columns(columns)
-    write_table(path, result)
-    added = result.names[len(table.names) :]
+    """Write each batch of the table, after `edit` and with more columns."""
+
+    def edited() -> Iterator[Table]:
+        return map(edit, table.batches())
+
+    needs_types = table.layout is not None and path.suffix.lower() in (".parquet", ".npy")
+    batches = with_types(edited, used) if needs_types else edited
+    first = next(table.batches())
+    example = replace(first, cells=first.cells[:1]).with_columns(columns(slice(0, 1)))
+    added = example.names[len(table.names) :]
+    step = rows_per_batch(len(added), 8 * len(added))
+
+    def results() -> Iterator[Table]:
+        for batch in batches():
+            for start in range(0, len(batch), step):
+                cells = batch.cells[start : start + step]
+                part = replace(batch, cells=cells, rows_above=batch.rows_above + start)
+                yield part.with_columns(columns(part.span))
+
+    write_table(path, results)
     if added:
         report.add(f"Added: {listing(added)}.", added=added)
     report.wrote("output", path)

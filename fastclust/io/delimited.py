@@ -5,14 +5,17 @@ import io
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import IO
 
+import numpy as np
 import polars as pl
 
 from .errors import check_table_width
-from .layout import Layout, Record, find_layout, records
+from .layout import Layout, Record, records
 from .style import Style
 
 HEAD_LINES = 200
+LONGEST_ROW = 1 << 24
 _BATCH_CELLS = 1_000_000
 
 
@@ -20,17 +23,13 @@ class OpenQuoteError(ValueError):
     """The text ends inside a quoted cell."""
 
 
-def read_cells(content: bytes, style: Style) -> tuple[pl.DataFrame, Layout]:
-    """Return the rows below the header, in columns named by position. Raises ValueError."""
-    if codecs.lookup(style.encoding).name != "utf-8":
-        content = content.decode(style.encoding).encode()
-    layout = find_layout(head_lines(content, style), style)
-    cells = _without_empty_end(split_cells(content, layout, n_notes=style.skip_last or 0))
-    return _without_empty_end(cells.head(max(len(cells) - (style.skip_last or 0), 0))), layout
-
-
-def head_lines(content: bytes, style: Style) -> list[str]:
-    head = list(islice(_lines(content), HEAD_LINES + (style.skip or 0)))
+def head_lines(file: IO[bytes], style: Style) -> list[str]:
+    """Return the first lines of UTF-8 text, and leave its file open."""
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+    try:
+        head = list(islice(text, HEAD_LINES + (style.skip or 0)))
+    finally:
+        text.detach()
     if "".join(head).count("\0") > len(head):
         raise ValueError(
             "it is not text in this encoding. Pass another, such as --encoding utf-16."
@@ -100,11 +99,26 @@ def _until_quotes_close(lines: Iterable[str], separator: str, above: int) -> Ite
     for number, line in enumerate(lines, above + 1):
         if '"' in line:
             probe = ['"' + line if opened else line, "end"]
-            swallows_next = len(list(records(probe, separator))) == 1
+            swallows_next = list(records(probe, separator))[-1].lines_above == 0
             opened = (opened or number) if swallows_next else None
         yield line
     if opened:
         raise OpenQuoteError(f'the quote (") on line {opened} is never closed. Close or remove it.')
+
+
+def _quotes_cells(content: bytes, separator: str) -> bool | None:
+    """Tell whether quotes enclose cells, or are all plain marks as in 5". None for anything else.
+
+    Polars may take a mix of the two, or a quote that is left open, for something it is not.
+    """
+    text = np.frombuffer(content, np.uint8, offset=3 * content.startswith(codecs.BOM_UTF8))
+    quotes = np.flatnonzero(text == ord('"'))
+    before = np.where(quotes > 0, text[quotes - 1], ord("\n"))
+    starts_cell = (before == ord(separator)) | (before == ord("\n"))
+    if not starts_cell.any():
+        return False
+    are_paired = len(quotes) % 2 == 0 and (starts_cell | (before == ord('"')))[::2].all()
+    return True if are_paired else None
 
 
 def _split_quickly(content: bytes, layout: Layout) -> pl.DataFrame | None:
@@ -112,11 +126,15 @@ def _split_quickly(content: bytes, layout: Layout) -> pl.DataFrame | None:
     head = list(islice(_lines(content), layout.lines_above_data + 1))
     if layout.separator == " " or any(line.endswith("\r") for line in head):
         return None
+    is_quoted = b'"' in content and _quotes_cells(content, layout.separator)
+    if is_quoted is None:
+        return None
     try:
         cells = pl.read_csv(
             content,
             has_header=False,
             separator=layout.separator,
+            quote_char='"' if is_quoted else None,
             skip_lines=layout.lines_above_data,
             schema=_schema(layout.width),
         )
@@ -132,11 +150,3 @@ def _split_quickly(content: bytes, layout: Layout) -> pl.DataFrame | None:
         return cells
     cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
     return cells if between_cells == len(cells) * (layout.width - 1) else None
-
-
-def _without_empty_end(cells: pl.DataFrame) -> pl.DataFrame:
-    """Drop the rows of bare separators that spreadsheets leave below a table."""
-    if cells.is_empty() or any(cells.row(-1)):
-        return cells
-    last = cells.select(pl.any_horizontal(pl.all() != "").arg_true().max()).item()
-    return cells.head(0 if last is None else last + 1)

@@ -1,6 +1,7 @@
 """Turn a column of cells into numbers, or say why it is not quite one."""
 
 import re
+from collections import Counter, defaultdict
 from itertools import product
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import polars as pl
 from .style import LOOKS_NUMERIC, Style, looks_numeric
 
 _SAMPLE_SIZE = 10_000
+_LATER_SAMPLE_SIZE = 1000
 _FEW_WORDS = 2
 _FEW_UNITS, _FEWEST_AMOUNTS = 3, 6
 # As in "3.5 kg", "20°C", "R$ 1,200" and "EUR 9.50", but not "12B", "Room 101" or "SKU 4711".
@@ -45,30 +47,52 @@ def parse(cells: pl.Series, style: Style) -> Parsed:
     return Parsed(numbers.scatter(failed, retried.numbers), failed.gather(retried.words))
 
 
-def is_text(cells: pl.Series, style: Style) -> bool:
-    """Tell a column of names or dates from one of numbers, however badly those are written."""
-    sample = cells.drop_nulls()
-    sample = sample.gather_every(len(sample) // _SAMPLE_SIZE + 1)
-    if 2 * sample.cast(pl.Float64, strict=False).null_count() <= len(sample):
-        return False
-    sample = sample.str.strip_chars()
-    sample = sample.filter(~sample.str.to_lowercase().is_in(style.gap_words))
-    numeric = (
-        sample.str.contains(LOOKS_NUMERIC) | sample.cast(pl.Float64, strict=False).is_not_null()
-    )
-    numeric |= _has_unit(sample)
-    words, numbers = sample.filter(~numeric), sample.filter(numeric)
-    # "not detected" may fill most of a column of measurements.
-    few_words = words.n_unique() <= _FEW_WORDS < numbers.n_unique()
-    return len(words) > len(numbers) and not few_words
+class Tally:
+    """Tells a column of names or dates from one of numbers, however badly those are written."""
 
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: defaultdict[str, set[str]] = defaultdict(set)
 
-def _has_unit(cells: pl.Series) -> pl.Series:
-    """Mark the cells that are amounts, if many different ones share a few units."""
-    found = cells.str.contains(_WITH_UNIT)
-    amounts = cells.filter(found).unique()
-    n_units = amounts.str.replace(_AMOUNT, "").n_unique()
-    return found & (n_units <= _FEW_UNITS and len(amounts) >= _FEWEST_AMOUNTS)
+    def add(self, cells: pl.Series, style: Style) -> None:
+        """Take in a sample of the column's next cells."""
+        sample = cells.drop_nulls()
+        step = len(sample) // (_LATER_SAMPLE_SIZE if self._counts else _SAMPLE_SIZE) + 1
+        sample = sample.gather_every(step)
+        cast = sample.cast(pl.Float64, strict=False)
+        self._counts.update(cells=step * len(sample), odd=step * cast.null_count())
+        self._note("numbers", sample.filter(cast.is_not_nan()), step)
+        if not cast.null_count():
+            return
+        odd = sample.filter(cast.is_null()).str.strip_chars()
+        odd = odd.filter(~odd.str.to_lowercase().is_in(style.gap_words))
+        numeric = odd.str.contains(LOOKS_NUMERIC) | odd.cast(pl.Float64, strict=False).is_not_null()
+        has_unit = odd.str.contains(_WITH_UNIT)
+        self._note("numbers", odd.filter(numeric), step)
+        self._note("words", odd.filter(~numeric & ~has_unit), step)
+        self._note("with unit", odd.filter(~numeric & has_unit), step)
+        self._note("amounts", odd.filter(has_unit), step)
+        self._note("units", odd.filter(has_unit).str.replace(_AMOUNT, ""), step)
+
+    @property
+    def is_text(self) -> bool:
+        counts, examples = self._counts.copy(), self._examples.copy()
+        if 2 * counts["odd"] <= counts["cells"]:
+            return False
+        # Cells with a unit are numbers if many different ones share a few units.
+        few_units = len(examples["units"]) <= _FEW_UNITS
+        kind = "numbers" if few_units and len(examples["amounts"]) >= _FEWEST_AMOUNTS else "words"
+        counts[kind] += counts["with unit"]
+        examples[kind] = examples[kind] | examples["with unit"]
+        # "not detected" may fill most of a column of measurements.
+        few_words = len(examples["words"]) <= _FEW_WORDS < len(examples["numbers"])
+        return counts["words"] > counts["numbers"] and not few_words
+
+    def _note(self, kind: str, cells: pl.Series, weight: int) -> None:
+        """Count the cells, and keep as many different ones as any rule asks for."""
+        self._counts[kind] += weight * len(cells)
+        if len(cells) and len(self._examples[kind]) < _FEWEST_AMOUNTS:
+            self._examples[kind].update(cells.unique().head(_FEWEST_AMOUNTS))
 
 
 def cure(cell: str, style: Style) -> str:
@@ -91,11 +115,11 @@ def cure(cell: str, style: Style) -> str:
 
 
 def could_be_thousands(cells: pl.Series) -> str | None:
-    """Return a cell such as 1.234, if every dot in the column may as well group thousands."""
+    """Return a cell such as 1.234 if every dot may group thousands, and "" if there is no dot."""
     dotted = cells.filter(cells.str.contains(".", literal=True)).str.strip_chars()
-    if len(dotted) and dotted.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").all():
-        return str(dotted[0])
-    return None
+    if dotted.is_empty():
+        return ""
+    return str(dotted[0]) if dotted.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").all() else None
 
 
 def _parse_slowly(cells: pl.Series, style: Style) -> Parsed:

@@ -4,16 +4,15 @@ import codecs
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
-from .delimited import HEAD_LINES, OpenQuoteError, head_lines, split_cells
+from .delimited import HEAD_LINES, LONGEST_ROW, OpenQuoteError, head_lines, split_cells
 from .layout import Layout, find_layout, records
 from .style import Style, looks_numeric
 from .tables import Table, reading
 
 _READ_BYTES = 1 << 20
-_LONGEST_ROW = 1 << 24
 
 
 def follow_table(stream: BufferedIOBase, path: Path, style: Style) -> Iterator[Table]:
@@ -31,7 +30,7 @@ def follow_table(stream: BufferedIOBase, path: Path, style: Style) -> Iterator[T
             try:
                 cells = split_cells(pending, layout, lines_above)
             except OpenQuoteError:
-                if is_last or len(pending) > _LONGEST_ROW:
+                if is_last or len(pending) > LONGEST_ROW:
                     raise
                 continue
             lines_above, pending = lines_above + pending.count(b"\n"), b""
@@ -57,8 +56,8 @@ def _whole_lines(stream: BufferedIOBase, encoding: str) -> Iterator[tuple[bytes,
     decoder, unfinished = codecs.getincrementaldecoder(encoding)(), ""
     while chunk := stream.read1(_READ_BYTES):
         lines, end, unfinished = (unfinished + decoder.decode(chunk)).rpartition("\n")
-        if len(unfinished) > _LONGEST_ROW:
-            raise ValueError(f"a line is over {_LONGEST_ROW:,} characters long. Give CSV or TSV.")
+        if len(unfinished) > LONGEST_ROW:
+            raise ValueError(f"a line is over {LONGEST_ROW:,} characters long. Give CSV or TSV.")
         if end:
             yield (lines + end).encode(), False
     yield (unfinished + decoder.decode(b"", final=True)).encode(), True
@@ -66,7 +65,7 @@ def _whole_lines(stream: BufferedIOBase, encoding: str) -> Iterator[tuple[bytes,
 
 def _layout_so_far(content: bytes, style: Style, is_last: bool) -> Layout | None:
     """Return None until a row with a number has come, or no more is to be learnt by waiting."""
-    head = head_lines(content, style)
+    head = head_lines(BytesIO(content), style)
     if is_last or len(head) >= HEAD_LINES + (style.skip or 0):
         return find_layout(head, style)
     try:

@@ -1,4 +1,6 @@
 import codecs
+import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,8 @@ from numpy.testing import assert_array_equal
 from fastclust.io import errors
 from fastclust.io.columns import measurements
 from fastclust.io.style import Style
-from fastclust.io.tables import read_table, write_table
+from fastclust.io.table_files import open_table, read_table
+from fastclust.io.table_output import write_table
 from fastclust.io.totals import refuse_totals
 
 CLEAN = "name,x,y\nAnn,1.5,20\nBob,NA,35\nCy,-3,\nDee,4e1,10\n"
@@ -17,14 +20,29 @@ VALUES = [[1.5, 20], [np.nan, 35], [-3, np.nan], [40, 10]]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture(autouse=True)
-def empty_folder(tmp_path, monkeypatch):
+OPEN = ExitStack()
+
+
+@pytest.fixture(autouse=True, params=["whole", "batches"])
+def empty_folder(request, tmp_path, monkeypatch):
+    """Run each test on one batch, and again on batches of a row or two."""
     monkeypatch.chdir(tmp_path)
+    if request.param == "batches":
+        request.getfixturevalue("small_batches")(5)
+    with OPEN:
+        yield
 
 
 def table_of(text, **style):
-    Path("in[1].csv").write_bytes(text.encode(style.get("encoding", "utf-8")))
-    return read_table(Path("in[1].csv"), Style(**style))
+    path = Path(f"in[{len(os.listdir())}].csv")
+    path.write_bytes(text.encode(style.get("encoding", "utf-8")))
+    if len(text) > 10_000:
+        return read_table(path, Style(**style))
+    return OPEN.enter_context(open_table(path, Style(**style)))
+
+
+def cells_of(text, **style):
+    return [row for batch in table_of(text, **style).batches() for row in batch.cells.rows()]
 
 
 def column_of(cells, name="x", **style):
@@ -69,7 +87,10 @@ def test_each_form_gives_the_clean_result(text):
 def test_a_file_is_written_back_in_its_own_dialect(encoding):
     text = 'né;x;x;\n007;1,50;NA;\n"a;b";2;3,0;=1+1\n'
     table = table_of(text, encoding=encoding, decimal=",")
-    write_table(Path("out.csv"), table.with_columns({"x": np.array([0.5, 2.5])}))
+    x = np.array([0.5, 2.5])
+    write_table(
+        Path("out.csv"), lambda: (b.with_columns({"x": x[b.span]}) for b in table.batches())
+    )
     written = Path("out.csv").read_bytes()
     assert written.decode(encoding).replace('"0,5"', "0,5").replace('"2,5"', "2,5") == (
         'né;x;x;;x_3\n007;1,50;NA;;0,5\n"a;b";2;3,0;=1+1;2,5\n'
@@ -127,7 +148,7 @@ def test_doubtful_files_name_the_cause(text, message):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-@pytest.mark.parametrize("n_plain_rows", [0, 5000])
+@pytest.mark.parametrize("n_plain_rows", [0, 1500])
 def test_another_encoding_asks_for_the_option(encoding, n_plain_rows):
     Path("in.csv").write_bytes((CLEAN + "Al,1,2\n" * n_plain_rows + "Zoë,1,2\n").encode(encoding))
     with pytest.raises(ValueError, match="--encoding"):
@@ -197,7 +218,7 @@ def test_parquet_keeps_its_types():
     frame.write_parquet("in.data")
     table = read_table(Path("in.data"), Style())
     assert measurements(table).left_out == {"on": "date"}
-    write_table(Path("out.parquet"), table)
+    write_table(Path("out.parquet"), table.batches)
     assert pl.read_parquet("out.parquet").equals(frame)
 
 
@@ -242,7 +263,7 @@ def test_a_row_of_totals_is_not_taken_for_data(ending, n_rows):
     table = table_of(rows + ending)
     with pytest.raises(ValueError, match=f"Data row 7 .* --skip-last {n_rows} to drop it"):
         refuse_totals(table, measurements(table))
-    assert table_of(rows + ending, skip_last=n_rows).cells.equals(table_of(rows).cells)
+    assert cells_of(rows + ending, skip_last=n_rows) == cells_of(rows)
     for table in table_of(rows + ending, skip_last=0), table_of(rows + "Gus,500,900\n"):
         refuse_totals(table, measurements(table))
 
@@ -269,11 +290,11 @@ def test_totals_above_the_table_or_between_groups_are_refused(text, skip_last, r
 @pytest.mark.parametrize("notes", ["Source: Smith, 2020\n", "a,b,c,d\n\nby me, today\n,,\n"])
 def test_notes_of_any_width_can_be_dropped(notes):
     with pytest.raises(ValueError, match="--skip-last drops notes"):
-        table_of(CLEAN + notes)
+        cells_of(CLEAN + notes)
     n_notes = sum(bool(line.strip(",")) for line in notes.splitlines())
-    assert table_of(CLEAN + notes, skip_last=n_notes).cells.equals(table_of(CLEAN).cells)
+    assert cells_of(CLEAN + notes, skip_last=n_notes) == cells_of(CLEAN)
     with pytest.raises(ValueError, match="line 6 has 2 cells"):
-        table_of(CLEAN + "Eve,1\n" + notes, skip_last=n_notes)
+        cells_of(CLEAN + "Eve,1\n" + notes, skip_last=n_notes)
 
 
 @pytest.mark.parametrize("form", ["{} kg", "{}mm", "{}°C", "{} km/h", "R$ {}", "₹{}", "EUR {}0"])
@@ -300,3 +321,46 @@ def test_joined_files_and_json_are_named_as_the_cause():
         measurements(table_of(CLEAN + CLEAN))
     with pytest.raises(ValueError, match="it is JSON"):
         table_of('[{"x": 1, "y": 2}, {"x": 3, "y": 4}]')
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("n_cells", [1, 7, 40])
+def test_batches_are_never_cut_inside_a_quoted_cell(small_batches, end, n_cells):
+    small_batches(n_cells)
+    rng = np.random.default_rng(n_cells)
+    notes = ["plain", f"two{end}lines", f'"a",1,2{end}b,3,4{end}', f"{end}{end}x", '5"']
+    rows = [(notes[i], str(i), notes[j]) for i, j in rng.integers(5, size=(30, 2))]
+    quoted = {note: '"' + note.replace('"', '""') + '"' for note in notes[1:4]}
+    lines = [",".join(quoted.get(cell, cell) for cell in row) for row in rows]
+    text = end.join(["a,b,c", *lines, ""])
+    assert cells_of(text) == rows
+    with pytest.raises(ValueError, match=f"line {text.count(end) + 1} has 2 cells"):
+        cells_of(text + f"1,2{end}" + f"1,2,3{end}" * 20)
+
+
+def test_a_column_is_judged_by_all_its_rows():
+    numbers, words = [f"{n}.5" for n in range(30)], [f"name{n}" for n in range(30)]
+    with pytest.raises(ValueError, match="data row 1, has 'name0'"):
+        column_of(words[:9] + numbers)
+    assert column_of(numbers[:9] + words).left_out["x"] == "text"
+    late = column_of(["NA"] * 20 + numbers)
+    assert_array_equal(late.values[:, 0], [np.nan] * 20 + list(map(float, numbers)))
+    assert "x" not in column_of([*range(20), 21]).left_out
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1, 1e300])
+def test_summaries_equal_those_of_the_whole_column(rng, unit):
+    values = np.append(0, rng.normal(5, 2, 40).cumsum())
+    summary = column_of([*(values * unit), "NA"]).summaries[0]
+    assert (summary.n_seen, summary.peak_row) == (41, values.argmax())
+    found = np.array([summary.mean, summary.deviation, summary.low, summary.high]) / unit
+    assert found == pytest.approx([values.mean(), values.std(), 0, values.max()], rel=1e-12)
+
+
+def test_a_file_that_changes_between_passes_is_refused(small_batches):
+    small_batches(5)
+    table = table_of(CLEAN * 5)
+    assert len(table) == 24
+    Path("in[0].csv").write_text(CLEAN.replace("1.5", "2.25") * 5)
+    with pytest.raises(ValueError, match="changed while"):
+        list(table.batches())
