@@ -27,6 +27,8 @@ _PLOTTED_SIDE = 2048  # of a large image
 
 def open_picture(path: Path, arguments: Namespace) -> Picture:
     """Open an image, and keep libtiff from adding lines of its own to an error."""
+    if arguments.threads:
+        os.environ["GDAL_NUM_THREADS"] = str(arguments.threads)
     standard_error = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:

@@ -1,5 +1,6 @@
 """Read and write GeoTIFF, and TIFF of any bands and sample type, through rasterio."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -114,7 +115,8 @@ def _reading(path: Path) -> Iterator[Any]:
 
 @contextmanager
 def _open(rasterio: Any, path: Path, **settings: Any) -> Iterator[Any]:
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_NUM_THREADS=str(resolve_threads(None))):
+    n_threads = os.environ.get("GDAL_NUM_THREADS") or str(resolve_threads(None))
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_NUM_THREADS=n_threads):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             # An absolute path cannot be mistaken for a URL or for one of GDAL's prefixes.

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, TypeAlias
@@ -65,18 +66,17 @@ class TableFile:
         return self._starts[-1]
 
     def batches(self) -> Iterator[Table]:
-        for number in range(len(self._readers)):
-            yield self._table(self._readers[number](), self._starts[number])
-        while (cells := self._read_next()) is not None:
-            yield self._table(cells, self._starts[-2])
+        for number in count():
+            cells = self._readers[number]() if number < len(self._readers) else self._read_next()
+            if cells is None:
+                return
+            above = self._starts[number]
+            yield Table(cells, self.header, self.style, self.layout, self._has_bom, above)
 
     def row(self, number: int) -> tuple[Any, ...]:
         """Return the cells of a row that `batches` has passed."""
         batch = bisect_right(self._starts, number) - 1
         return self._readers[batch]().row(number - self._starts[batch])
-
-    def _table(self, cells: pl.DataFrame, rows_above: int) -> Table:
-        return Table(cells, self.header, self.style, self.layout, self._has_bom, rows_above)
 
     def _read_next(self) -> pl.DataFrame | None:
         with reading(self._path, self.style):

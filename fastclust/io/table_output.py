@@ -5,8 +5,11 @@ import csv
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from queue import Full, Queue
 from typing import IO, Any
 
 import numpy as np
@@ -71,17 +74,28 @@ def write_text(file: IO[bytes], table: Table, suffix: str) -> None:
 
 def _write_parquet(file: IO[bytes], batches: Iterator[Table]) -> None:
     frames = (b.cells.rename(dict(zip(b.cells.columns, b.names, strict=True))) for b in batches)
-    first, failures = next(frames), []
+    first, pending = next(frames), Queue[pl.DataFrame | None](maxsize=1)
 
     def source(*_: Any) -> Iterator[pl.DataFrame]:
-        try:
-            yield from chain([first], frames)
-        except Exception as error:  # Polars would wrap it in an error of its own
-            failures.append(error)
+        while (frame := pending.get()) is not None:
+            yield frame
 
-    register_io_source(source, schema=first.schema).sink_parquet(file)
-    if failures:
-        raise failures[0]
+    def offer(frame: pl.DataFrame | None) -> None:
+        while not sink.done():
+            with suppress(Full):
+                return pending.put(frame, timeout=0.1)
+
+    # Polars pulls its batches. They are made in this thread, where errors and Ctrl-C belong.
+    with ThreadPoolExecutor(1) as pool:
+        sink = pool.submit(register_io_source(source, schema=first.schema).sink_parquet, file)
+        try:
+            for frame in chain([first], frames):
+                offer(frame)
+                if sink.done():
+                    break
+        finally:
+            offer(None)
+        sink.result()
 
 
 def _write_npy(file: IO[bytes], batches: Callable[[], Iterable[Table]]) -> None:
