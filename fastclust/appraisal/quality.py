@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._core.checks import check_number
-from .._core.inputs import is_frame
+from .._core.inputs import is_frame, is_sparse
 from .features import Feature, read_groups
 
 
@@ -167,7 +167,7 @@ class QualityIndex(TransformerMixin, BaseEstimator):
             X = {name: [row.get(name) for row in X] for name in names}
         elif is_frame(X):
             X = {name: X[name] for name in X.columns}
-        if not isinstance(X, Mapping):
+        if not isinstance(X, Mapping) or is_sparse(X):  # a DOK matrix is a dict
             X = np.array(X, object) if isinstance(X, list | tuple) else X
             X = check_array(X, dtype=None, ensure_all_finite=False)
             validate_data(self, X, reset=reset, skip_check_array=True)

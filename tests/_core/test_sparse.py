@@ -22,7 +22,7 @@ def documents(rng, n_rows, n_words, dtype=np.float64):
 @pytest.mark.parametrize(("n_words", "k"), [(40, 5), (500, 3), (500, 41)])
 def test_nearest(isa, rng, n_words, k, dtype, metric):
     X = sparse.vstack([documents(rng, 300, n_words, dtype), sparse.csr_array((1, n_words))])
-    X = X.astype(dtype)
+    X = X.tocsr().astype(dtype)
     centers = X[:k].toarray()
     expected = reference.distances(X.toarray(), centers, metric)
     labels, distances = nearest(X, centers, metric=metric, k=2)

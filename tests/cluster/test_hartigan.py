@@ -109,7 +109,7 @@ def test_as_many_clusters_as_rows_or_more(rng):
     [
         ([[0, np.nan], [1, 1]], "euclidean", "does not support NaN"),
         (np.eye(2), "cosine", "does not support metric"),
-        (sparse.eye_array(2, format="csr"), "euclidean", "does not support sparse"),
+        (sparse.csr_array(np.eye(2)), "euclidean", "does not support sparse"),
     ],
 )
 def test_what_is_not_supported_is_named(X, metric, message):

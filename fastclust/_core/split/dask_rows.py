@@ -95,7 +95,6 @@ class DaskRows(SplitRows):
             chunks=(array.chunks[0], *example.shape[1:]),
             drop_axis=1 if example.ndim == 1 else None,
             meta=example[:0],
-            token=job.__name__,
         )
 
     def _attach_weights(self, weights: Any) -> None:
