@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.inputs import is_dask, is_sparse
 from ._core.nearest import all_distances, find_labels
 from ._core.rows import Rows, as_centers, as_rows
-from ._core.split.opening import split_rows
+from ._core.split.opening import WHOLE_ROWS, split_rows
 from ._core.sums import nearest_cost
 from ._core.threads import resolve_threads
 
@@ -59,8 +59,8 @@ class RowEstimator(BaseEstimator):
         """
         if not reset and "n_features_in_" not in self.__dict__:
             check_is_fitted(self, "n_features_in_")
-        if may_split and type(X) is not np.ndarray:
-            split = split_rows(X, getattr(self, "metric", "euclidean"))
+        if may_split and (type(X) is not np.ndarray or X.nbytes > WHOLE_ROWS):  # it may view a map
+            split = split_rows(X, getattr(self, "metric", "euclidean"), self.n_threads)
             if split is not None:
                 validate_data(self, split.header, reset=reset, skip_check_array=True)
                 return split

@@ -1,6 +1,7 @@
 """From what users pass as X to numeric arrays, without copying where that can be avoided."""
 
 import math
+import mmap
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,6 +26,13 @@ def is_dask(X: Any) -> bool:
 def is_chunked(X: Any) -> bool:
     """Recognise an array that reads its values when sliced, as those of Zarr and h5py do."""
     return hasattr(X, "chunks") and isinstance(getattr(X, "dtype", None), np.dtype)
+
+
+def is_mapped(X: Any) -> bool:
+    """Recognise a memmap, or any view of one. A copy may have its class, but lies in memory."""
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return isinstance(X, mmap.mmap)
 
 
 def check_loadable(X: Any, name: str) -> None:

@@ -8,7 +8,16 @@ import numpy as np
 
 from .. import _kernels
 from .checks import check_choice, check_weights
-from .inputs import as_table, check_loadable, frame_values, is_chunked, is_dask, is_frame, is_sparse
+from .inputs import (
+    as_table,
+    check_loadable,
+    frame_values,
+    is_chunked,
+    is_dask,
+    is_frame,
+    is_mapped,
+    is_sparse,
+)
 from .sparse import Csr, as_csr
 
 METRICS = ("euclidean", "cosine")
@@ -91,8 +100,7 @@ class Rows:
     def bound_bytes(self) -> int:
         """The memory that bounds may take. A mapped file may be far larger than the memory."""
         room = max(_MIN_BOUND_BYTES, self.n_bytes // 2)
-        is_mapped = isinstance(getattr(self.data, "base", None), np.memmap)
-        return min(room, _MAX_MAPPED_BOUND_BYTES) if is_mapped else room
+        return min(room, _MAX_MAPPED_BOUND_BYTES) if is_mapped(self.data) else room
 
     def allocate(self, name: str, dtype: Any) -> np.ndarray:
         """Return room for a value of each row that lasts from pass to pass."""

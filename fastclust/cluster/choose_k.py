@@ -305,7 +305,7 @@ def _sample(
 ) -> Condensed:
     """Return the rows on which values of k are compared, in one array."""
     metric = options["metric"] if options.get("metric") in METRICS else "euclidean"
-    rows = split_rows(X, metric) or as_rows(X, metric, allow_sparse=True)
+    rows = split_rows(X, metric, n_threads) or as_rows(X, metric, allow_sparse=True)
     weights = rows.weigh(sample_weight)
     if may_merge:
         table = condense(rows, weights, n_threads)

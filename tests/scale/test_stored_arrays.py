@@ -65,6 +65,14 @@ def test_an_infinite_row_is_named_in_predict(rng, as_memmap):
         model.predict(as_memmap(X))
 
 
+def test_views_of_a_map_are_read_in_blocks_and_copies_are_not(monkeypatch):
+    monkeypatch.setattr(disk, "HEAP_BYTES", 0)
+    X = disk.allocate((opening.WHOLE_ROWS + 2, 1), np.uint8)  # its file has no name
+    model = KMeans(1).fit([[0]])
+    assert isinstance(model.predict(np.asarray(X)[1:]), np.memmap)
+    assert not isinstance(model.predict(X.copy()), np.memmap)
+
+
 def test_bounds_of_a_mapped_file_are_capped(tmp_path):
     X = np.memmap(tmp_path / "sparse file", np.float32, "w+", shape=(2**24, 64))
     assert as_rows(X).bound_bytes < 256 << 20

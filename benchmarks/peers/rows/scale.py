@@ -177,6 +177,18 @@ def cluster_growth() -> tuple[float, float]:
     return large / small, 12
 
 
+def scheduling_cost() -> tuple[float, float]:
+    """The time for each chunk and iteration, on chunks so small that all of it is overhead."""
+    import dask.array as da
+
+    X, centers = table(25_600, 16, 32)
+    with two_workers():
+        array = da.from_array(X, chunks=(100, -1)).persist()
+        lloyd(array[:1000], centers)()
+        seconds = best_time(lloyd(array, centers))[0]
+    return 1e3 * seconds / array.npartitions / (ITERATIONS + 3), 5  # a fit has three more passes
+
+
 class FileLimit(Limit):
     """The parent writes the file, so that one copy serves all cases and is removed at the end."""
 
@@ -191,4 +203,5 @@ CASES = [
     *cluster_races(4_000_000, 16, 32),
     FileLimit("D4", "memmap, 3.2M to 32M rows", "x", memmap_growth),
     Limit("D4", "two workers, 1M to 10M rows", "x", cluster_growth),
+    Limit("D4", "two workers, overhead of a chunk", " ms", scheduling_cost),
 ]

@@ -19,6 +19,7 @@ from .part import Part
 from .rows import Merge, SplitRows
 
 Key = tuple[int, bytes]  # a cluster, and the values of a row in it
+_ELKAN_BYTES = 6  # the least that Elkan's bounds take for a row
 
 
 def new_assignment(
@@ -110,7 +111,9 @@ class _Visit:
 
     def __call__(self, part: Part, state: _PartAssignment | None) -> tuple[Any, Any]:
         if state is None:
-            state = _PartAssignment(part, part.weights, self.prune, part.n_threads, self.kind)
+            is_cramped = self.kind == "elkan" and part.bound_bytes < _ELKAN_BYTES * part.n_rows
+            kind = "hamerly" if is_cramped else self.kind
+            state = _PartAssignment(part, part.weights, self.prune, part.n_threads, kind)
             state.start(self.centers)
         else:
             state.attach(part, self.centers)

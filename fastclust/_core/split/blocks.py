@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checks import check_weight_shape
 from ..inputs import as_array
 from .disk import Store, allocate
 from .part import Part
@@ -26,7 +27,8 @@ class BlockRows(SplitRows):
         super().__init__(n_features, stored, is_unit, None)
         self._array = array
         self._starts = np.append(np.arange(0, n_rows, _block_rows(array, self.row_bytes)), n_rows)
-        self._weights: list[Any] = [None] * (len(self._starts) - 1)
+        self._n_blocks = len(self._starts) - 1
+        self._weights: Any = None
 
     @property
     def starts(self) -> np.ndarray:
@@ -40,13 +42,13 @@ class BlockRows(SplitRows):
         extras: Mapping[int, Any] | None = None,
     ) -> Any:
         if extras is None:
-            return reduce(merge, (job(self._read(i, n_threads)) for i in range(len(self._weights))))
+            return reduce(merge, (job(self._read(i, n_threads)) for i in range(self._n_blocks)))
         return reduce(merge, (job(self._read(i, n_threads), extras[i]) for i in extras))
 
     def advance(
         self, job: Callable[..., Any], merge: Merge, n_threads: int, states: Any, store: Store
     ) -> tuple[Any, Any]:
-        states = states or [None] * len(self._weights)
+        states = states or [None] * self._n_blocks
 
         def step(part: Part, number: int) -> Any:
             part.store = store
@@ -62,7 +64,7 @@ class BlockRows(SplitRows):
         example = self.example(job, args)
         out = allocate((self.n_rows, *example.shape[1:]), example.dtype)
         step = max(1, BLOCK_BYTES // example.nbytes)  # the results may be wider than the rows
-        for number in range(len(self._weights)):
+        for number in range(self._n_blocks):
             first, values = int(self._starts[number]), self._read(number, n_threads).data
             assert isinstance(values, np.ndarray)
             for at in range(0, len(values), step):
@@ -72,13 +74,18 @@ class BlockRows(SplitRows):
         return out
 
     def _attach_weights(self, weights: Any) -> None:
-        is_unsized = any(not isinstance(size, int) for size in weights.shape)  # Dask's may be
-        self._weights = self._cut(np.asarray(weights) if is_unsized else weights)
+        if not all(isinstance(size, int) for size in weights.shape):  # Dask may not know it
+            weights = np.asarray(weights)
+        if not weights.shape:
+            weights = np.broadcast_to(weights, self.n_rows)
+        check_weight_shape(weights.shape, self.n_rows)
+        self._weights = getattr(weights, "iloc", weights)
 
     def _read(self, number: int, n_threads: int) -> Part:
         start, stop = self._starts[number : number + 2].tolist()
         layout = self.layout(min(self.row_bytes / 2, _BOUND_BYTES / self.n_rows))
-        return Part(self._array[start:stop], self._weights[number], layout, start, n_threads)
+        weights = None if self._weights is None else self._weights[start:stop]
+        return Part(self._array[start:stop], weights, layout, start, n_threads)
 
 
 def _block_rows(array: Any, row_bytes: int) -> int:

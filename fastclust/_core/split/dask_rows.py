@@ -26,7 +26,8 @@ _STATE_LIFE = 32  # passes; a lost worker's labels are worked out again from so 
 class DaskRows(SplitRows):
     """Nothing is computed until a fit asks for the number of rows, so predictions stay lazy."""
 
-    def __init__(self, X: Any, is_unit: bool) -> None:
+    def __init__(self, X: Any, is_unit: bool, n_threads: int) -> None:
+        self.n_readers = n_threads
         header = _frame_header(X) if is_frame(X) and X.ndim == 2 else None
         self._lazy = _as_table(X) if header is None else _frame_as_table(X, header)
         stored = as_array(np.empty(0, self._lazy.dtype), "X").dtype

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..checks import check_choice
-from ..inputs import is_chunked, is_dask
+from ..inputs import is_chunked, is_dask, is_mapped
 from ..rows import METRICS
+from ..threads import resolve_threads
 from .blocks import BlockRows
 from .rows import SplitRows
 
@@ -14,14 +13,13 @@ from .rows import SplitRows
 WHOLE_BYTES, WHOLE_ROWS = 256 << 20, 1 << 22
 
 
-def split_rows(X: Any, metric: str) -> SplitRows | None:
+def split_rows(X: Any, metric: str, n_threads: int | None = None) -> SplitRows | None:
     """Return the parts of a Dask collection or a large stored array; None for any other input."""
     if is_dask(X):
         from .dask_rows import DaskRows
 
-        return DaskRows(X, _is_unit(metric))
-    is_stored = X.filename is not None if isinstance(X, np.memmap) else is_chunked(X)
-    if is_stored and len(X.shape) == 2 and X.shape[1]:
+        return DaskRows(X, _is_unit(metric), resolve_threads(n_threads))
+    if (is_mapped(X) or is_chunked(X)) and len(X.shape) == 2 and X.shape[1]:
         n_rows, n_features = X.shape
         if n_rows > WHOLE_ROWS or n_rows * n_features * X.dtype.itemsize > WHOLE_BYTES:
             return BlockRows(X, _is_unit(metric))

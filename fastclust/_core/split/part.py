@@ -37,8 +37,6 @@ class Part(Rows):
         self.weights = None
         if weights is not None:
             self.weights = np.require(weights, np.float64, ["C", "A", "E"])
-            if not self.weights.ndim:
-                self.weights = np.full(self.n_rows, self.weights)
 
     def total_weight(self) -> list[float]:
         assert self.weights is not None

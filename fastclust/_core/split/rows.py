@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import check_some_weight, check_weight_shape
+from ..checks import check_some_weight
 from ..lessons import rows_at
 from ..rows import Rows, computing_type
 from .disk import Store
@@ -26,6 +26,7 @@ class SplitRows(Rows):
 
     has_gaps = False
     is_sparse = False
+    n_readers = 1  # the threads of a pass that only reads
 
     def __init__(self, n_features: int, stored: np.dtype, is_unit: bool, columns: Any) -> None:
         self.n_features, self.is_unit, self.columns = n_features, is_unit, columns
@@ -90,15 +91,7 @@ class SplitRows(Rows):
         if not hasattr(sample_weight, "shape"):
             sample_weight = np.asarray(sample_weight, np.float64)
         self._attach_weights(sample_weight)
-        return check_some_weight(np.array(self.run(Part.total_weight, add, 1)))
-
-    def _cut(self, weights: Any) -> list[Any]:
-        """Return each part's stretch of a number, or of an array that can be sliced."""
-        if not weights.shape:
-            return [weights] * (len(self.starts) - 1)
-        check_weight_shape(weights.shape, self.n_rows)
-        by_place = getattr(weights, "iloc", weights)
-        return [by_place[a:b] for a, b in zip(self.starts, self.starts[1:], strict=False)]
+        return check_some_weight(np.array(self.run(Part.total_weight, add, self.n_readers)))
 
     def fold(
         self, job: Callable[..., Any], weights: np.ndarray | None, *args: Any, n_threads: int,
@@ -114,7 +107,9 @@ class SplitRows(Rows):
 
     def whole(self, weights: np.ndarray | None) -> tuple[Rows, np.ndarray | None]:
         rows = self.subset(np.arange(self.n_rows))
-        return rows, None if weights is None else np.concatenate(self.run(_weights, add, 1))
+        return rows, None if weights is None else np.concatenate(
+            self.run(_weights, add, self.n_readers)
+        )
 
     def sample(self, weights: np.ndarray | None, shares: np.ndarray) -> Rows:
         """Return the rows that lie at these shares of the total weight, in one pass."""
@@ -125,7 +120,7 @@ class SplitRows(Rows):
         return self.like(self._collect(_take_by_weight, points, bounds))
 
     def first_infinity(self, ids: np.ndarray | None = None) -> str | None:
-        return self.run(Part.first_infinity, _first, 1)
+        return self.run(Part.first_infinity, _first, self.n_readers)
 
     def _collect(
         self, job: Callable[..., np.ndarray], points: np.ndarray, bounds: np.ndarray
@@ -137,7 +132,7 @@ class SplitRows(Rows):
         groups = zip(used.tolist(), np.split(points[order], firsts[1:]), strict=True)
         extras = {number: group - bounds[number] for number, group in groups}
         out = np.empty((len(points), self.n_features), self.dtype)
-        out[order] = np.concatenate(self.run(partial(_listed, job), add, 1, extras))
+        out[order] = np.concatenate(self.run(partial(_listed, job), add, self.n_readers, extras))
         return out
 
 

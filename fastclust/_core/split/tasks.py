@@ -75,6 +75,9 @@ class Scheduler:
         graph, kept = self._visits("step", partial(_step, job), chunks, layout, n_threads, before)
         name = _name("result")
         keys = [_add(graph, (name, i), _result, TaskRef(key)) for i, key in enumerate(kept)]
+        if not self.is_cluster:  # frees each chunk's sums once they are merged
+            name = _name("state")
+            kept = [_add(graph, (name, i), _state, TaskRef(key)) for i, key in enumerate(kept)]
         return self._compute(graph, keys, merge, kept, n_threads)
 
     def _visits(
@@ -100,12 +103,11 @@ class Scheduler:
     def _compute(
         self, graph: dict, keys: list[Any], merge: Merge, kept: list[Any], n_threads: int
     ) -> tuple[Any, list[Any]]:
-        fan_in = FAN_IN
-        while len(keys) > fan_in:
+        while len(keys) > FAN_IN:
             name, refs = _name("merge"), [TaskRef(key) for key in keys]
             keys = [
-                _add(graph, (name, i), _merge, merge, *refs[i : i + fan_in])
-                for i in range(0, len(keys), fan_in)
+                _add(graph, (name, i), _merge, merge, *refs[i : i + FAN_IN])
+                for i in range(0, len(keys), FAN_IN)
             ]
         if self.is_cluster:
             futures, states = self._get(graph, [keys, kept], sync=False)
@@ -147,6 +149,10 @@ def _step(job: Callable[..., Any], part: Part, before: tuple) -> tuple:
 
 def _result(pair: tuple) -> Any:
     return pair[0]
+
+
+def _state(pair: tuple) -> tuple:
+    return None, pair[1]
 
 
 def _merge(merge: Merge, *results: Any) -> Any:
