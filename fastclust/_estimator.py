@@ -22,6 +22,7 @@ from ._core.inputs import is_dask, is_sparse
 from ._core.nearest import all_distances, find_labels
 from ._core.rows import Rows, as_centers, as_rows
 from ._core.split.opening import WHOLE_ROWS, split_rows
+from ._core.spread import check_spread
 from ._core.sums import nearest_cost
 from ._core.threads import resolve_threads
 
@@ -148,7 +149,10 @@ class CenterClusterer(
             check_is_fitted(self, "cluster_centers_")
         # Users set `cluster_centers_` themselves, so it is checked like any input.
         rows = self._read_rows(X, reset=False, may_split=may_split)
-        return rows, as_centers(self.cluster_centers_, rows.n_features, "cluster_centers_")
+        centers = as_centers(self.cluster_centers_, rows.n_features, "cluster_centers_")
+        if type(rows) is Rows:  # a table in parts is not read until its results are
+            check_spread(rows, centers)
+        return rows, centers
 
     def _warn_if_empty(self, n_empty: int) -> None:
         if n_empty:

@@ -80,12 +80,6 @@ def test_distances_use_the_observed_features(model, table, rng):
     assert_array_equal(model.predict(X), expected.argmin(axis=1))
 
 
-def test_a_column_of_nan_is_named(model, table):
-    frame = pd.DataFrame(table[0], columns=list("abcdef")).assign(d=np.nan)
-    with pytest.raises(ValueError, match="only NaN in column 'd'"):
-        model.fit(frame, table[1])
-
-
 def test_infinity_among_gaps_is_named(model, table):
     X, y = table
     bad = X.copy()

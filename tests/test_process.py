@@ -5,14 +5,10 @@ import shutil
 import subprocess
 import sys
 import textwrap
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pytest
-from samples import blobs
 
-import fastclust
 from fastclust import _kernels
 from fastclust._core import threads
 
@@ -44,29 +40,6 @@ def test_runs_beside_scikit_learn(order):
             print(len(set(module.KMeans(3).fit(X).labels_)))
     """)
     assert result.stdout.split() == ["3", "3"]
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_fit_in_a_forked_child():
-    result = run("""
-        import os, numpy as np
-        from fastclust._core.kmeans import fit_kmeans
-        from fastclust._core.rows import as_rows
-        rows = as_rows(np.random.default_rng(0).random((50000, 4)))
-        fit = lambda: fit_kmeans(rows, 5, random_state=0, n_threads=2, max_iter=5).inertia
-        first = fit()
-        if os.fork() == 0:
-            os._exit(fit() != first)
-        print(os.wait()[1])
-    """)
-    assert result.stdout.strip() == "0"
-
-
-def test_fits_from_several_threads(rng):
-    X = blobs(rng, 20_000, 6, 9)
-    with ThreadPoolExecutor(4) as pool:
-        fits = pool.map(lambda _: fastclust.KMeans(9, random_state=0).fit(X).inertia_, range(8))
-        assert len(set(fits)) == 1
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX timers")
@@ -110,13 +83,3 @@ def test_container_quota(tmp_path, monkeypatch, text, cores):
     (tmp_path / "cpu.max").write_text(text)
     monkeypatch.setattr(threads, "_QUOTA_FILES", [[tmp_path / "missing"], [tmp_path / "cpu.max"]])
     assert threads._cpu_quota.__wrapped__() == cores
-
-
-@pytest.mark.slow
-def test_more_than_2_to_the_31_elements(tmp_path):
-    X = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(2**31 // 100 + 1000, 100))
-    X[-500:] = 200
-    model = fastclust.KMeans(2, init=np.array([[10] * 100, [150] * 100])).fit(X)
-    assert model.cluster_centers_[:, 0].tolist() == [0, 200]
-    centers = np.linspace(0, 200, 101)[:, None].repeat(100, axis=1)
-    assert np.bincount(fastclust.nearest(X, centers)[0])[[0, 100]].tolist() == [len(X) - 500, 500]

@@ -28,7 +28,8 @@ def check_number(name: str, value: Any, low: float = 0, high: float = np.inf) ->
     """Return `value` as a finite float from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, float | int | np.floating | np.integer):
         raise TypeError(f"{name} must be a number, but got {value!r}.")
-    if not (low <= float(value) <= high and abs(float(value)) < np.inf):
+    is_huge = isinstance(value, int) and value.bit_length() > 1023
+    if is_huge or not (low <= float(value) <= high and abs(float(value)) < np.inf):
         wanted = f"finite and at least {low}" if high == np.inf else f"from {low} to {high}"
         raise ValueError(f"{name} must be {wanted}, but got {value}.")
     return float(value)

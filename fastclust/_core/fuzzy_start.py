@@ -122,6 +122,9 @@ def seed_centers(
             return Start(centers, 0)
     assignment = new_assignment(rows, weights, False, n_threads)
     assignment.start(centers)
+    if assignment.count_empty() and not refine:  # centres moved to far rows often lie together
+        centers = leave_none_empty(assignment, centers)
+        return seed_centers(table, centers, n_clusters, np.random.default_rng(0), n_threads, True)
     return Start(leave_none_empty(assignment, centers), assignment.count_empty())
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from .. import _kernels
 from .checks import check_integer
 from .rows import Rows, as_centers, as_rows
+from .spread import check_spread
 from .threads import resolve_threads
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def nearest(
     """
     rows = as_rows(X, metric, allow_sparse=True)
     centers = as_centers(centers, rows.n_features)
+    check_spread(rows, centers)
     if check_integer("k", k) > len(centers):
         raise ValueError(f"k={k} exceeds the number of centres, {len(centers)}. Lower k.")
     return find_nearest(rows, centers, k, resolve_threads(n_threads))

@@ -6,6 +6,7 @@ import numpy as np
 
 from .columns import sum_powers
 from .rows import Rows
+from .spread import check_column_spreads
 
 NORMS = ("euclidean", "diagonal", "mahalanobis", "gustafson-kessel")
 _FLAT = 1e-6  # a direction with less than this share of the largest variance holds only rounding
@@ -75,6 +76,9 @@ class Whitening(NamedTuple):
 def diagonal_norm(rows: Rows, weights: np.ndarray | None, mean: np.ndarray, n_threads: int) -> Norm:
     """Return the norm that gives each column a variance of 1."""
     sums = rows.fold(sum_powers, weights, mean, n_threads=n_threads)
+    if not np.isfinite(sums).all():
+        rows.refuse()
+    check_column_spreads(rows)
     first, second = sums[1:] / sums[0]
     variances = second - first**2  # `mean` is rounded, so even a constant column has offsets
     return Norm(np.where(variances > 1e-9 * second, variances, np.inf) ** -0.5)

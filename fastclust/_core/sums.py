@@ -5,6 +5,10 @@ import numpy as np
 from .. import _kernels
 from .nearest import find_labels, total_cost
 from .rows import Rows
+from .spread import SMALLEST, check_spread
+
+_SMALL_SUM = 1e-100  # only values that add up to less can differ by too little to square
+_SMALL_WEIGHT = 1e-10  # times a squared distance, a smaller one may underflow
 
 
 def sum_by_label(
@@ -69,13 +73,21 @@ def inspect_values(rows: Rows, weights: np.ndarray | None, n_threads: int) -> np
         sums = rows.fold(total_sums, None, n_threads=n_threads)
         if not np.isfinite(sums).all():
             rows.refuse()
+    totals = sums[0, _kernels.means.FIRST_FEATURE :][: rows.n_features]
+    if rows.dtype.itemsize == 8 and np.abs(totals).min() < _SMALL_SUM:
+        check_spread(rows)
     if weights is not None:
         sums = check_sums(rows.fold(total_sums, weights, n_threads=n_threads))
     if rows.has_gaps and not (seen := sums[0, -rows.n_features :]).all():
         names = ", ".join(rows.column_name(column) for column in np.flatnonzero(seen == 0)[:10])
         where = "" if weights is None else " in the rows of positive weight"
         raise ValueError(f"X has only NaN{where} in column {names}. Drop it, or fill it.")
-    return cluster_means(sums, np.zeros((1, rows.n_features), rows.dtype), rows.is_unit)[0]
+    mean = cluster_means(sums, np.zeros((1, rows.n_features), rows.dtype), rows.is_unit)
+    if weights is not None and (largest := weights.max()) < _SMALL_WEIGHT:
+        cost = rows.fold(cost_about, None, mean[0], n_threads=n_threads) / rows.n_rows
+        if 0 < cost < SMALLEST**2 / largest:
+            raise ValueError("sample_weight is too small. Divide all weights by the largest.")
+    return mean[0]
 
 
 def mean_variance(

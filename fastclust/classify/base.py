@@ -9,6 +9,7 @@ from .. import _kernels
 from .._core.columns import column_moments
 from .._core.nearest import allowing_gaps
 from .._core.rows import Rows, as_rows
+from .._core.spread import check_column_spreads
 from .._core.sums import cluster_means, sum_by_label
 from .._core.threads import resolve_threads
 from .._estimator import RowClassifier
@@ -59,9 +60,10 @@ def standardisation(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     count, mean, variance = column_moments(rows)
     if (count == 0).any() and np.isnan(rows.take([0])[0, count.argmin()]):
         column = rows.column_name(int(count.argmin()))
-        raise ValueError(f"Column {column} of X holds only NaN. Remove it.")
+        raise ValueError(f"X has only NaN in column {column}. Drop it, or fill it.")
     if not np.isfinite(variance).all():
         rows.refuse()
+    check_column_spreads(rows)
     rows.has_gaps = count.min() < rows.n_rows
     deviation = np.sqrt(variance)
     return mean, np.where(deviation > 1e-14 * np.abs(mean), deviation, 1)
@@ -95,6 +97,8 @@ def compare_by_class(
 
     The prototypes are sorted by class, `counts` of each, and are in the units of the rows.
     """
+    if not all(0 < count <= len(prototypes) for count in counts.tolist()):
+        raise ValueError("prototype_counts_ does not match prototypes_.")
     out = np.empty((len(counts), rows.n_rows), rows.dtype)
     scaled = ((prototypes - origin) * scales).astype(rows.dtype, order="C")
     bounds = np.concatenate([[0], np.cumsum(counts)]).astype(np.intp)

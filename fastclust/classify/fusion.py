@@ -10,6 +10,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 
 from .._core.checks import as_generator, check_choice
 from .._core.inputs import is_frame
+from .._core.lessons import check_values
 from .._core.progress import steps
 from .._core.rows import Rows
 from .._core.threads import resolve_threads
@@ -90,6 +91,7 @@ class FusionClassifier(SupportClassifier):
         """Fit the classifiers. Rows with the same value in `groups` are held out together."""
         check_choice("rule", self.rule, ("auto", *RULES))
         rows, codes = self._read_labelled(X, y)
+        check_values(rows, resolve_threads(self.n_threads))  # a voter would number a part's rows
         groups, rng = check_groups(groups, rows.n_rows), as_generator(self.random_state)
         voters = self._voters(int(rng.integers(2**31)))
         given = _check_importances(self.importances, len(voters))
@@ -116,7 +118,11 @@ class FusionClassifier(SupportClassifier):
         step = max(_CHUNK_VALUES // (len(self.estimators_) * len(out) + rows.n_features), 1)
         for start in range(0, rows.n_rows, step):
             part = _take(X, rows, np.arange(start, min(start + step, rows.n_rows)))
-            supports = self._ask(part, rows.dtype, self.rule_ == "topsis")
+            try:
+                supports = self._ask(part, rows.dtype, self.rule_ == "topsis")
+            except ValueError:
+                check_values(rows, resolve_threads(self.n_threads))  # by the row's number in X
+                raise
             out[:, start : start + step] = self._fuse(self.rule_, supports)
         return out.T
 

@@ -14,6 +14,7 @@ from .._core.checks import check_integer
 from .._core.lessons import check_values
 from .._core.progress import steps
 from .._core.rows import Rows
+from .._core.spread import check_spread
 from .._core.threads import resolve_threads
 from .._estimator import RowClassifier
 from .._labels import encode_classes
@@ -68,6 +69,7 @@ class Perceptron(RowClassifier):
         """Train until an epoch has no errors, the weights repeat, or `max_epochs` have passed."""
         max_epochs = check_integer("max_epochs", self.max_epochs)
         rows = self._whole_rows(X, reset=True)
+        check_spread(rows)
         classes, targets = encode_classes(y, rows.n_rows)
         if len(classes) < 2:
             raise ValueError("y has only one class. Give rows of at least two.")

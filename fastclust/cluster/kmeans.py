@@ -128,7 +128,7 @@ class KMeans(CenterClusterer):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = self.algorithm != "hartigan"
         return tags
 
 

@@ -21,6 +21,7 @@ from .._core.filling import (
     writable,
 )
 from .._core.rows import Rows
+from .._core.spread import check_column_spreads
 from .._core.threads import resolve_threads
 from .._estimator import RowEstimator
 
@@ -96,6 +97,7 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from a whole table, discarding what was learnt before."""
         rows = self._read_rows(X, reset=True)
+        check_column_spreads(rows)
         filler = new_filler(self.method, self.forgetting, rows.n_features)
         self.n_iter_ = fit_table(
             filler,
@@ -145,6 +147,7 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
 
     def _learn(self, rows: Rows, filled: np.ndarray | None) -> Filler:
         if "state_" not in self.__dict__:
+            check_column_spreads(rows)
             filler = new_filler(self.method, self.forgetting, rows.n_features)
         else:
             self.state_ = writable(self.state_)

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 
 from .. import __version__
 from .errors import UnreadableError, damaged, read_bytes
-from .nodes import UnknownClassError, from_node, to_node
+from .nodes import ARRAY_KINDS, UnknownClassError, from_node, to_node
 from .output import atomic_output
 
 FORMAT_NAME = "fastclust model"
@@ -25,6 +25,7 @@ MAX_BYTES = 8 * 2**30
 MAX_JSON_BYTES = 64 * 2**20
 
 _MANIFEST = "model.json"
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 # What zipfile, json, NumPy and the estimators' constructors raise on content that is not theirs.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError),
@@ -105,6 +106,9 @@ def load(path: str | PathLike[str]) -> Any:
         with zipfile.ZipFile(path) as archive:
             if _MANIFEST not in archive.namelist():
                 raise not_a_model
+            # Of the other methods, zipfile unpacks any amount at once, whatever size is declared.
+            if any(member.compress_type not in _METHODS for member in archive.infolist()):
+                raise ValueError("it is compressed by a method other than deflate")
             total = sum(member.file_size for member in archive.infolist())
             if excess := _excess(archive.getinfo(_MANIFEST).file_size, total):
                 raise UnreadableError(path, f"{excess}. Save a smaller model.")
@@ -144,6 +148,8 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         shape, _, dtype = npy.read_array_header_1_0(member)
         if member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:
             raise ValueError(f"{name} does not have the size that its header gives")
+        if dtype.kind not in ARRAY_KINDS or not dtype.itemsize:
+            raise ValueError(f"{name} has the type {dtype}")
         member.seek(0)
         array = npy.read_array(member, allow_pickle=False)
     return array.astype(dtype.newbyteorder("="), copy=False)

@@ -13,7 +13,8 @@ import fastclust
 # The command line saves its scaling with these two.
 _SCIKIT_LEARN = {"Pipeline": "sklearn.pipeline", "StandardScaler": "sklearn.preprocessing"}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-_ARRAY_KINDS = "biufSUMm"
+ARRAY_KINDS = "biufSUMm"
+_MAX_RANGE = 2**20  # a few bytes must not stand for gigabytes
 
 
 class UnknownClassError(ValueError):
@@ -26,7 +27,7 @@ def to_node(value: Any, store: Callable[[np.ndarray], str], where: str) -> Any:
     def child(item: Any, step: str = "") -> Any:
         return to_node(item, store, where + step)
 
-    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS:
+    if isinstance(value, np.generic) and value.dtype.kind in ARRAY_KINDS:
         return {"type": "scalar", "file": store(np.asarray(value))}
     if isinstance(value, float) and not math.isfinite(value):
         return {"type": "float", "value": repr(value)}
@@ -36,7 +37,7 @@ def to_node(value: Any, store: Callable[[np.ndarray], str], where: str) -> Any:
         return [child(item) for item in value]
     if type(value) is tuple:
         return {"type": "tuple", "items": child(list(value))}
-    if type(value) is range:
+    if type(value) is range and not value[_MAX_RANGE:]:
         return {"type": "range", "items": [value.start, value.stop, value.step]}
     if type(value) is dict:
         return {
@@ -59,7 +60,7 @@ def to_node(value: Any, store: Callable[[np.ndarray], str], where: str) -> Any:
         }
     if hasattr(value, "__array__"):
         array = np.asarray(value)
-        if array.dtype.kind in _ARRAY_KINDS:
+        if array.dtype.kind in ARRAY_KINDS:
             return {"type": "array", "file": store(array)}
         if array.dtype.kind == "O":
             return {"type": "objects", "shape": list(array.shape), "items": child(list(array.flat))}
@@ -76,6 +77,8 @@ def from_node(node: Any, fetch: Callable[[str], np.ndarray]) -> Any:
     if not isinstance(node, dict):
         return node
     items, state = (node.get(key) for key in ("items", "state"))
+    if not isinstance(items, list | None):
+        raise ValueError("'items' is not a list")
     match node["type"]:
         case "array":
             return fetch(node["file"])
@@ -86,7 +89,9 @@ def from_node(node: Any, fetch: Callable[[str], np.ndarray]) -> Any:
         case "tuple":
             return tuple(from_node(items, fetch))
         case "range":
-            return range(*node["items"])
+            if len(span := range(*node["items"])) > _MAX_RANGE:
+                raise ValueError(f"{span} is too long")
+            return span
         case "dict":
             return dict(from_node(items, fetch))
         case "objects":

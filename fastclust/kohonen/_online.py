@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.checks import as_generator, check_choice, check_integer
+from .._core.checks import as_generator, check_choice, check_integer, check_number
 from .._core.lessons import Lesson, check_squares, check_values, epoch_steps, epochs
 from .._core.rows import Rows
 from .._core.schedules import stage_steps
@@ -118,7 +118,9 @@ class OnlineLearner(RowEstimator):
         self._advance(rows, targets, weights, np.arange(rows.n_rows))
 
     def _advance(self, rows: Rows, targets: Any, weights: Any, order: np.ndarray) -> None:
-        stage = stage_steps(self._planned_steps)
+        # These may come from a file, and the kernel finds its place in the schedule by them.
+        stage = stage_steps(check_integer("_planned_steps", self._planned_steps))
+        check_number("n_steps_", self.n_steps_, 0, 2**62)
         self._learn(Lesson(rows, targets, weights, order, None, self.n_steps_, stage))
         self.n_steps_ += len(order)
 

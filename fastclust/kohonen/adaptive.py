@@ -21,6 +21,7 @@ from .._core.kmeans import check_n_clusters
 from .._core.lessons import batch_weights
 from .._core.nearest import find_labels, total_cost
 from .._core.rows import Rows
+from .._core.spread import check_spread
 from .._core.stream import (
     FILLING_METHODS,
     Layer,
@@ -194,6 +195,7 @@ class AdaptiveKohonen(CenterClusterer):
         ), layer
 
     def _start(self, rows: Rows) -> tuple[Filler, Layer]:
+        check_spread(rows)
         layer = self._open_layer(None)
         filler = new_filler(FILLING_METHODS[self.algorithm], self.forgetting, rows.n_features)
         start_layer(layer, rows, self.init, self.random_state)
@@ -217,6 +219,7 @@ class AdaptiveKohonen(CenterClusterer):
         weights = batch_weights(sample_weight, rows.n_rows)
         n_threads = resolve_threads(self.n_threads)
         if self.__sklearn_is_fitted__():
+            check_spread(rows, self.cluster_centers_)
             self.filler_state_ = writable(self.filler_state_)
             self.layer_state_ = writable(self.layer_state_)
             filler, layer = self._resume()

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
+from .._core.assignment import Assignment
 from .._core.checks import check_choice, check_integer, check_number, check_weights
+from .._core.grid import MAX_UNITS
 from .._core.kmeans import check_n_clusters
 from .._core.lessons import Lesson, batch_weights
+from .._core.lloyd import leave_none_empty
 from .._core.nearest import find_labels, total_cost
 from .._core.rows import Rows
 from .._core.seeding import kmeans_plusplus, random_rows
@@ -108,7 +111,15 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
         check_n_clusters(self.n_clusters, rows.n_rows)
         weights = check_weights(sample_weight, rows.n_rows)
         self._fit_online(rows, None, weights)
-        return self._label(rows, weights)
+        self._label(rows, weights)
+        hits = np.bincount(self.labels_ + 1, weights, len(self.cluster_centers_) + 1)[1:]
+        if self.conscience_rate and not hits.all():  # the conscience could not use every unit
+            assignment = Assignment(rows, weights, False, resolve_threads(self.n_threads))
+            assignment.start(self.cluster_centers_)
+            self.cluster_centers_ = leave_none_empty(assignment, self.cluster_centers_)
+            self._warn_if_empty(assignment.count_empty())
+            self._label(rows, weights)
+        return self
 
     def partial_fit(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
@@ -136,6 +147,7 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
         rng: np.random.Generator,
     ) -> None:  # fmt: skip
         count = check_integer("n_clusters", self.n_clusters)
+        check_number("n_clusters", count, 1, MAX_UNITS)
         n_threads = resolve_threads(self.n_threads)
         self._rates()
         if isinstance(self.scale, str):

@@ -8,6 +8,7 @@ from .._core.checks import check_number, check_weights
 from .._core.inputs import as_table
 from .._core.nearest import all_distances
 from .._core.rows import Rows, as_centers, as_rows
+from .._core.spread import check_spread
 from .._core.sums import inspect_values
 from .._core.threads import resolve_threads
 from .._core.validity import Partition
@@ -133,6 +134,7 @@ def _measure(
 ) -> tuple[Rows, np.ndarray, np.ndarray]:
     rows = as_rows(X, allow_sparse=True)
     centers = as_centers(centers, rows.n_features)
+    check_spread(rows, centers)
     if partition.memberships.shape != (shape := (rows.n_rows, len(centers))):
         raise ValueError(
             f"memberships must have one value per row and centre, shape {shape}, "

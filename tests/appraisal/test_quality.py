@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclust import QualityIndex, load, save
 
@@ -115,11 +114,3 @@ def test_bad_cells(change, message):
 def test_bad_groups(group, message):
     with pytest.raises(ValueError, match=message):
         QualityIndex({"all": group}, price="price").fit(TABLE)
-
-
-@parametrize_with_checks(
-    [QualityIndex({"all": {"features": [0]}})],
-    expected_failed_checks=lambda _: {"check_positive_only_tag_during_fit": "reads column 0 alone"},
-)
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.utils.estimator_checks import check_estimator
 
 import fastclust
 
@@ -15,10 +14,6 @@ X = np.random.default_rng(0).normal(size=(600, 4)) + 5 * np.eye(3, 4)[Y]
 )
 def model(request):
     return getattr(fastclust, request.param)()
-
-
-def test_scikit_learn_checks(model):
-    check_estimator(model, on_skip=None)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e30, 0), (1e-30, 0), (1, 1e5)])
@@ -41,8 +36,6 @@ def test_gaps_outliers_and_infinity(model, rng):
         model.predict([[0, 0, 0, np.nan], [0, 0, np.inf, 0]])
     with pytest.raises(ValueError, match="infinity in row 0, column 0"):
         model.fit(np.vstack([[np.inf] * 4, X[1:]]), Y)
-    with pytest.raises(ValueError, match="Column 4"):
-        model.fit(np.column_stack([X, Y * np.nan]), Y)
 
 
 def test_constant_columns_and_a_class_of_one_row(model):

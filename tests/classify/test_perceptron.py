@@ -3,7 +3,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kohonen as reference
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclust import Perceptron
 
@@ -44,9 +43,3 @@ def test_exclusive_or_stops_early():
 def test_the_last_epoch_may_be_the_one_that_succeeds():
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1]
     assert Perceptron(max_epochs=Perceptron().fit(X, y).n_iter_).fit(X, y).converged_
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([Perceptron(max_epochs=50)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

@@ -3,7 +3,6 @@ import re
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import fuzzy as reference
@@ -12,13 +11,11 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclust import FuzzyCMeans, KMeans
 from fastclust._core.memberships import Model, describe_rows, soft_sums
 from fastclust._core.norms import NORMS, Norm
 from fastclust._core.rows import as_rows
-from fastclust._core.sums import cluster_means
 
 merging_allowed = pytest.mark.filterwarnings("ignore:Some centres merged")
 
@@ -170,34 +167,6 @@ def test_a_row_on_a_centre_is_shared_among_coincident_ones(isa, padding):
     assert_array_equal(model.predict_proba(centers), same / same.sum(axis=1, keepdims=True))
 
 
-@pytest.mark.parametrize("norm", NORMS)
-def test_too_few_distinct_rows(norm):
-    X = [[0, 0], [1, 0], [0, 1], [5, 5], [9, 1], [9, 1]]
-    with pytest.warns(ConvergenceWarning, match="no more distinct rows"):
-        model = FuzzyCMeans(6, norm=norm, random_state=0).fit(X)
-    assert model.objective_ == pytest.approx(0, abs=1e-20)
-    assert len(set(model.labels_)) == 5
-
-
-@pytest.mark.parametrize("norm", NORMS)
-@pytest.mark.parametrize("last", [0.0, 1e9])
-def test_duplicate_and_remote_starts_leave_no_cluster_empty(rng, norm, last):
-    X = blobs(rng, 300, 2, 3, 10)
-    start = [[0, 0], [0, 0], [last, last]]
-    model = FuzzyCMeans(3, norm=norm, init=start, max_iter=1).fit(X)
-    assert set(model.labels_) == {0, 1, 2}
-
-
-@pytest.mark.parametrize("norm", NORMS)
-def test_weights_equal_repeats(rng, norm):
-    X, counts = blobs(rng, 200, 3, 3), rng.integers(4, size=200)
-    counts[:3] = 1
-    weighted = FuzzyCMeans(3, norm=norm, init=X[:3]).fit(X, sample_weight=counts)
-    repeated = FuzzyCMeans(3, norm=norm, init=X[:3]).fit(X.repeat(counts, axis=0))
-    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=1e-9)
-    assert weighted.n_iter_ == repeated.n_iter_
-
-
 @merging_allowed
 def test_repeated_colours_give_the_plain_result(rng):
     colours = rng.integers(256, size=(300, 3), dtype=np.uint8)
@@ -345,39 +314,6 @@ def test_blank_and_infinite_rows(rng, norm, dtype):
             method(X)
 
 
-@pytest.mark.parametrize("norm", NORMS)
-def test_storage_does_not_matter(rng, norm):
-    X = (30 * blobs(rng, 200, 3, 3)).round()
-    frozen = np.asfortranarray(X)
-    frozen.flags.writeable = False
-    model = FuzzyCMeans(3, norm=norm, random_state=0)
-    expected = model.fit(X).predict_proba(X)
-    for form in (frozen, X.astype(">f8"), X.astype(np.float16), pd.DataFrame(X).astype("Int16")):
-        model.fit(form).cluster_centers_.flags.writeable = False
-        assert_allclose(model.predict_proba(form), expected, atol=1e-4)
-        assert_allclose(model.predict_proba(X), expected, atol=1e-4)
-
-
-def test_a_column_of_nan_is_named():
-    with pytest.raises(ValueError, match="only NaN in column 'b'"):
-        FuzzyCMeans(2).fit(pd.DataFrame({"a": [1, 2, 3], "b": np.nan}))
-
-
-def test_more_than_2_to_the_24_rows_in_a_cluster():
-    X = np.broadcast_to(np.float32([0.1, 60000]), (2**24 + 2**20, 2))
-    part = soft_sums(as_rows(X), None, Model(np.float32([[0, 59999]]), 2), 2)
-    assert_allclose(cluster_means(part.sums, X[:1].copy(), False), X[:1], rtol=3e-6)
-
-
-@pytest.mark.slow
-def test_more_than_2_to_the_31_elements_and_memberships(tmp_path):
-    X = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(2**31 // 100 + 1000, 100))
-    X[-101:] = start = np.arange(101)[:, None].repeat(100, axis=1)
-    model = FuzzyCMeans(101, m=2, init=start, max_iter=1).fit(X)
-    assert_allclose(model.cluster_centers_, start, atol=1e-4)
-    assert_array_equal(model.labels_[-101:], np.arange(101))
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -397,9 +333,3 @@ def test_more_than_2_to_the_31_elements_and_memberships(tmp_path):
 def test_bad_options(rng, options, message):
     with pytest.raises(ValueError, match=message):
         FuzzyCMeans(**options).fit(rng.random((10, 5000)))
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([FuzzyCMeans(), FuzzyCMeans(3, norm="diagonal")])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)

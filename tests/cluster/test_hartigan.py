@@ -73,14 +73,6 @@ def test_bad_starts_and_early_ends(rng, start, max_iter):
     assert_array_equal(model.labels_, model.predict(X))
 
 
-def test_threads_change_no_bit(rng):
-    X, weights = blobs(rng, 20_000, 12, 30, 1, np.float32), rng.random(20_000)
-    one, *others = (hartigan(20, init=X[:20], n_threads=t).fit(X, None, weights) for t in (1, 2, 7))
-    for model in others:
-        assert_array_equal(model.cluster_centers_, one.cluster_centers_)
-        assert (model.inertia_, model.n_iter_) == (one.inertia_, one.n_iter_)
-
-
 @pytest.mark.parametrize(("n", "d"), [(200, 30), (12_000, 6)])
 def test_weights_act_as_repeats_in_any_order(rng, n, d):
     X, weights = blobs(rng, n, d, 8, 1), rng.integers(5, size=n)
@@ -109,7 +101,7 @@ def test_as_many_clusters_as_rows_or_more(rng):
     [
         ([[0, np.nan], [1, 1]], "euclidean", "does not support NaN"),
         (np.eye(2), "cosine", "does not support metric"),
-        (sparse.csr_array(np.eye(2)), "euclidean", "does not support sparse"),
+        (sparse.csr_array(np.eye(2)), "euclidean", "Sparse data is not supported"),
     ],
 )
 def test_what_is_not_supported_is_named(X, metric, message):

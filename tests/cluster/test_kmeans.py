@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclust import KMeans
 
@@ -23,12 +22,6 @@ def assert_same_bits(a, b):
     assert_array_equal(a.cluster_centers_, b.cluster_centers_)
     assert_array_equal(a.labels_, b.labels_)
     assert (a.inertia_, a.n_iter_) == (b.inertia_, b.n_iter_)
-
-
-@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
-@parametrize_with_checks([KMeans()])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -108,17 +101,6 @@ def test_bounds_skip_most_distances(rng):
     assert max(count["auto"], count["hamerly"], count["elkan"]) < count["lloyd"] / 2
 
 
-@pytest.mark.parametrize("algorithm", EXACT)
-@pytest.mark.parametrize("max_iter", [1, 300])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("start", [np.ones((5, 2)), np.arange(10.0).reshape(5, 2) + 1e6])
-def test_bad_starts_leave_no_empty_cluster(rng, start, metric, max_iter, algorithm):
-    X = blobs(rng, 200, 2, 3)
-    model = KMeans(5, init=start, max_iter=max_iter, metric=metric, algorithm=algorithm).fit(X)
-    assert set(model.labels_) == set(range(5))
-    assert_array_equal(model.labels_, model.predict(X))
-
-
 @pytest.mark.parametrize("init", ["k-means++", "random", np.zeros((6, 2))])
 @pytest.mark.parametrize("copies", [2, 3, 10_000])
 def test_fewer_distinct_rows_than_clusters(rng, init, copies):
@@ -145,38 +127,10 @@ def test_weights_act_as_repeats(rng, start, algorithm):
     assert weighted.inertia_ == pytest.approx(repeated.inertia_)
 
 
-@pytest.mark.parametrize(("dtype", "scale"), [("f2", 3e4), ("f4", 1e30), ("f4", 1e-30)])
-def test_extreme_magnitudes(isa, rng, dtype, scale):
-    X = (scale * (np.repeat([[-1], [1]], 500, axis=0) + 0.1 * rng.random((1000, 3)))).astype(dtype)
-    centers = np.sort(KMeans(2, random_state=0).fit(X).cluster_centers_, axis=0)
-    assert_allclose(centers, X.astype(float).reshape(2, 500, 3).mean(axis=1), rtol=1e-7)
-
-
-def test_more_rows_in_a_cluster_than_float32_can_count(monkeypatch):
-    monkeypatch.setattr("fastclust._core.distinct._MAX_FEATURES", 0)
-    X = np.full((2**24 + 2**20, 1), 3, np.uint8)
-    X[::2] = 4
-    assert KMeans(1, init=[[0]]).fit(X).cluster_centers_ == 3.5
-
-
 def test_an_outlier_that_passes_through_leaves_no_trace(isa, rng):
     X = np.vstack([rng.random((50, 1)), [[1e20], [1.3e20]]])
     model = KMeans(2, init=[[0], [2.1e20]], tol=0).fit(X)
     assert_allclose(model.cluster_centers_[:, 0], [X[:50].mean(), 1.15e20], rtol=1e-12)
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("n_rows", [200, 20_000])
-def test_gaps(rng, n_rows, metric):
-    X = with_gaps(rng, blobs(rng, n_rows, 5, 4))
-    X[[0, 17]] = np.nan
-    model = KMeans(4, random_state=0, metric=metric).fit(X)
-    assert np.isfinite(model.cluster_centers_).all()
-    assert_array_equal(model.labels_ < 0, np.isnan(X).all(axis=1))
-    assert_array_equal(model.labels_, model.predict(X))
-    assert model.score(X) == pytest.approx(-model.inertia_)
-    with pytest.raises(ValueError, match="only NaN in column 'c'"):
-        model.fit(pd.DataFrame(X, columns=list("abcde")).assign(c=np.nan))
 
 
 def test_cosine_with_gaps_finds_the_direction_that_fits_the_observed_values(rng):

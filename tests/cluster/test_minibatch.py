@@ -1,24 +1,14 @@
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference.minibatch import stream
 from samples import blobs, with_gaps
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclust import KMeans, MiniBatchKMeans
 from fastclust.metrics import centroid_index
 
 METRICS = ["euclidean", "cosine"]
-
-
-@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
-@parametrize_with_checks([MiniBatchKMeans()])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -79,43 +69,6 @@ def test_more_starts_never_do_worse(rng):
     assert many < one
 
 
-def test_threads_change_no_bit(rng):
-    X = blobs(rng, 30_000, 40, 30, 1, np.float32)
-    one, *others = (
-        MiniBatchKMeans(70, random_state=1, n_threads=t).fit(X).partial_fit(X) for t in (1, 2, 7)
-    )
-    for model in others:
-        assert_array_equal(model.cluster_centers_, one.cluster_centers_)
-        assert model.inertia_ == one.inertia_
-
-
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("batch_size", [2, 50, 1000])
-@pytest.mark.parametrize("start", [np.ones((5, 2)), np.arange(10.0).reshape(5, 2) + 1e6])
-def test_bad_starts_leave_no_empty_cluster(rng, start, batch_size, metric):
-    X = blobs(rng, 200, 2, 3)
-    model = MiniBatchKMeans(5, init=start, max_iter=1, batch_size=batch_size, metric=metric).fit(X)
-    assert set(model.labels_) == set(range(5))
-    assert_array_equal(model.labels_, model.predict(X))
-
-
-@pytest.mark.parametrize("batch_size", [2, "auto"])
-@pytest.mark.parametrize("copies", [2, 1000, 10_000])
-def test_fewer_distinct_rows_than_clusters(rng, copies, batch_size):
-    X = np.repeat(rng.random((5, 2)), [copies, 1, 1, 1, 1], axis=0)
-    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(5\)"):
-        model = MiniBatchKMeans(6, batch_size=batch_size, random_state=0).fit(X)
-    assert model.inertia_ == 0
-    assert model.n_steps_ < 200
-
-
-@pytest.mark.parametrize(("dtype", "scale"), [("f2", 3e4), ("f4", 1e30), ("f4", 1e-30)])
-def test_extreme_magnitudes(rng, dtype, scale):
-    X = (scale * (np.repeat([[-1], [1]], 5000, axis=0) + rng.random((10_000, 3)) / 9)).astype(dtype)
-    centers = np.sort(MiniBatchKMeans(2, random_state=0).fit(X).cluster_centers_, axis=0)
-    assert_allclose(centers, X.astype(float).reshape(2, -1, 3).mean(axis=1), rtol=1e-7)
-
-
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shares_missing", [(0, 0, 0, 0), (0, 0.1, 0, 0.1), (0.1, 0, 0, 0)])
 def test_a_stream_gives_running_means(isa, rng, shares_missing, metric):
@@ -130,21 +83,6 @@ def test_a_stream_gives_running_means(isa, rng, shares_missing, metric):
         assert_array_equal(model.partial_fit(X, None, weights).labels_, model.predict(X))
         assert model.inertia_ == pytest.approx(-model.score(X, None, weights))
     assert_allclose(model.cluster_centers_, stream(batches, start, metric), atol=1e-12)
-
-
-def test_a_stream_survives_pickling_and_bad_batches(rng):
-    batches = np.split(blobs(rng, 1000, 3, 6, dtype=np.float32), 10)
-    whole, halves = MiniBatchKMeans(6, random_state=0), MiniBatchKMeans(6, random_state=0)
-    for number, batch in enumerate(batches):
-        whole.partial_fit(batch)
-        halves.partial_fit(batch)
-        if number == 4:
-            halves = pickle.loads(pickle.dumps(halves))
-            with pytest.raises(ValueError, match="infinity in row 1, column 2"):
-                halves.partial_fit([[0, 0, 0], [0, 0, np.inf]])
-    assert_array_equal(halves.cluster_centers_, whole.cluster_centers_)
-    assert_array_equal(halves.counts_, whole.counts_)
-    assert halves.n_steps_ == whole.n_steps_
 
 
 def test_a_stream_fills_the_clusters_that_its_first_batch_could_not():

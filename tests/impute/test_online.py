@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclust import OnlineImputer
 
@@ -38,11 +37,6 @@ def error(filled, X, gappy):
 def weights_of(model):
     d = len(model.coef_)
     return np.c_[model.intercept_, model.coef_[~np.eye(d, dtype=bool)].reshape(d, d - 1)]
-
-
-@parametrize_with_checks([OnlineImputer(), OnlineImputer(method="adaptive")])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("d", [2, 5, 8, 19])

@@ -110,12 +110,35 @@ def test_code_is_not_saved(path):
         (lambda m: m["model"]["state"].update(predict=1), "replace the method"),
         (lambda m: m["model"]["state"].update(x={"type": "call"}), "unknown type"),
         (lambda m: m["model"]["state"]["labels_"].update(file="../x.npy"), "damaged"),
+        (lambda m: m["model"]["state"].update(x={"type": "range", "items": [2**40]}), "too long"),
+        (lambda m: m["model"]["state"].update(x={"type": "tuple", "items": {}}), "not a list"),
     ],
 )
 def test_other_content_is_refused(path, edit, message):
     rewrite(path, edit)
     with pytest.raises(ValueError, match=message):
         load(path)
+
+
+def test_a_compression_that_cannot_be_bounded_is_refused(path):
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("more", "")
+    with pytest.raises(ValueError, match="other than deflate"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "state"),
+    [
+        ("LVQ", {"n_steps_": -(2**31)}),
+        ("ParzenClassifier", {"prototype_counts_": [2**30, -(2**30), 60]}),
+    ],
+)
+def test_state_that_would_lead_a_kernel_astray_is_refused(name, state):
+    model = RECIPES[name]()
+    vars(model).update({key: np.array(value)[()] for key, value in state.items()})
+    with pytest.raises(ValueError, match=next(iter(state))):
+        answers(model)
 
 
 def test_pickles_are_not_loaded(path):

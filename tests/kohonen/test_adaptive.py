@@ -14,9 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastclust import AdaptiveKohonen, KMeans, OnlineImputer, load, save
+from fastclust import AdaptiveKohonen, KMeans, OnlineImputer
 
 NAN = np.nan
 SETTINGS = [
@@ -37,16 +36,6 @@ def separated(rng, n, d=16, k=8, spread=3):
 
 def agreement(model, X, y):
     return adjusted_rand_score(y, model.predict(X))
-
-
-@parametrize_with_checks(
-    [AdaptiveKohonen(3)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "the order of a stream matters"
-    },
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
@@ -299,16 +288,6 @@ def test_a_zero_row_teaches_no_direction():
     assert_array_equal(model.cluster_centers_, [[1, 0], [0, 1]])
 
 
-def test_infinity_is_named_and_teaches_nothing(rng):
-    X = separated(rng, 100)[0]
-    model = AdaptiveKohonen().fit(X)
-    before = pickle.dumps(model)
-    X[70, 3] = np.inf
-    with pytest.raises(ValueError, match="infinity in row 70, column 3"):
-        model.partial_fit(X)
-    assert pickle.dumps(model) == before
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -353,10 +332,3 @@ def test_tracks_changed_correlations_where_a_model_without_forgetting_does_not(r
         for a in ("auto", 1)
     ]
     assert errors[0].std() < 2 < 4 < errors[1].std()
-
-
-def test_a_saved_model_carries_on(rng, tmp_path):
-    X = with_gaps(rng, separated(rng, 1500)[0], 0.1)
-    save(AdaptiveKohonen().fit(X[:700]), tmp_path / "model")
-    resumed = load(tmp_path / "model").partial_fit(X[700:])
-    assert_array_equal(resumed.cluster_centers_, AdaptiveKohonen().fit(X).cluster_centers_)

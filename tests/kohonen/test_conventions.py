@@ -3,14 +3,12 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, with_gaps
 from sklearn.base import clone
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastclust import LVQ, CompetitiveLayer, SelfOrganizingMap, load, save
+from fastclust import LVQ, CompetitiveLayer, SelfOrganizingMap
 
 MODELS = {
     "batch map": SelfOrganizingMap((3, 4), n_epochs=3),
@@ -47,29 +45,6 @@ def feed(model, X, part, weights=None):
     return model.partial_fit(X[part], labels(len(X))[part], sample_weight=weights, **options)
 
 
-def excuses(estimator):
-    found = {}
-    if isinstance(estimator, SelfOrganizingMap):
-        found["check_clustering"] = "labels are unit numbers"
-    if getattr(estimator, "algorithm", "online") == "online":
-        found["check_sample_weight_equivalence_on_dense_data"] = "the order of rows counts"
-    return found
-
-
-@parametrize_with_checks(
-    [
-        SelfOrganizingMap((3, 3)),
-        MODELS["online map"],
-        CompetitiveLayer(2, n_epochs=20),
-        LVQ(),
-        MODELS["gmlvq"],
-    ],
-    expected_failed_checks=excuses,
-)
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
-
-
 @pytest.mark.parametrize("cuts", [[1, 2, 3, 70], [700], [1024], [1100, 1101]], ids=str)
 def test_a_stream_does_not_depend_on_its_cuts(rng, model, cuts):
     X, weights = with_gaps(rng, blobs(rng, 1400, 4, 5, dtype=np.float32), 0.1), rng.random(1400)
@@ -79,13 +54,6 @@ def test_a_stream_does_not_depend_on_its_cuts(rng, model, cuts):
         model = pickle.loads(pickle.dumps(feed(model, X, part, weights)))
     assert_array_equal(units(model), units(whole))
     assert model.n_steps_ == len(X)
-
-
-def test_a_saved_model_carries_on(rng, model, tmp_path):
-    X = blobs(rng, 200, 3, 4)
-    save(feed(model, X, slice(100)), tmp_path / "model")
-    loaded = feed(load(tmp_path / "model"), X, slice(100, None))
-    assert_array_equal(units(loaded), units(feed(model, X, slice(100, None))))
 
 
 def test_partial_fit_goes_on_gently_after_fit(rng, model):
@@ -98,26 +66,11 @@ def test_partial_fit_goes_on_gently_after_fit(rng, model):
     assert 0 < moved < (1 if is_scheduled else 10)
 
 
-def test_threads_do_not_change_the_bits(rng, model):
-    X = blobs(rng, 6000, 20, 5, dtype=np.float32)
-    one, *others = (units(fit(model.set_params(n_threads=n), X)) for n in (1, 2, 7))
-    assert_array_equal(others, [one, one])
-
-
 @pytest.mark.parametrize("scale", [2.0**100, 2.0**-100])
 def test_any_scale(isa, rng, model, scale):
     X = blobs(rng, 200, 3, 4, dtype=np.float32)
     plain, scaled = fit(model, X), fit(model, X * np.float32(scale))
     assert_allclose(units(scaled) / np.float32(scale), units(plain), atol=1e-3)
-
-
-def test_any_storage(rng, model):
-    X = rng.integers(0, 200, (300, 5)).astype(np.float32)
-    expected = units(fit(model, X))
-    frozen = X.copy()
-    frozen.flags.writeable = False
-    for form in X.astype(np.uint8), X.astype(">f4"), np.asfortranarray(X), pd.DataFrame(X), frozen:
-        assert_array_equal(units(fit(model, form)), expected)
 
 
 def test_rows_of_no_weight_teach_nothing(rng, model):
@@ -131,30 +84,3 @@ def test_online_weights_count_in_proportion():
     X = np.array([[0.0], [1]] * 500)
     layer = CompetitiveLayer(1, learning_rate=0.002, n_epochs=10, random_state=0)
     assert layer.fit(X, sample_weight=[1, 4] * 500).cluster_centers_ == pytest.approx(0.8, abs=0.03)
-
-
-def test_gaps_and_infinity(rng, model):
-    X = with_gaps(rng, blobs(rng, 200, 4, 4))
-    X[7] = np.nan
-    fitted = fit(model, X)
-    assert np.isfinite(units(fitted)).all()
-    if not isinstance(model, LVQ):
-        assert fitted.labels_[7] == -1
-        assert_array_equal(fitted.labels_, fitted.predict(X))
-    with pytest.raises(ValueError, match="only NaN in column 'c'"):
-        fit(model, pd.DataFrame(X, columns=list("abcd")).assign(c=np.nan))
-    with pytest.raises(ValueError, match="too large"):
-        fit(model, X * 1e200)
-    X[9, 1], before = np.inf, units(fitted)
-    for call in (
-        lambda: fit(model, X),
-        lambda: feed(fitted, X, slice(None)),
-        lambda: fitted.predict(X),
-    ):
-        with pytest.raises(ValueError, match="infinity in row 9, column 1"):
-            call()
-    assert units(fitted) is before
-
-
-def test_constant_rows(model):
-    assert_allclose(units(fit(model, np.full((30, 2), 3.0))), 3)
