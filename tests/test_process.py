@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import fastclust
 from fastclust import _kernels
 from fastclust._core import threads
 
