@@ -51,7 +51,9 @@ def test_every_type_and_layout(isa, rng, dtype):
 
 def test_every_float16_value(isa):
     X = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(-1, 16)
-    assert_array_equal(as_rows(X).take(range(len(X))), X.astype(np.float32))
+    with np.errstate(invalid="ignore"):  # on Arm, NumPy's cast reports the signalling NaNs
+        expected = X.astype(np.float32)
+    assert_array_equal(as_rows(X).take(range(len(X))), expected)
 
 
 def test_memmap(tmp_path, rng):
