@@ -1,5 +1,6 @@
 """How fastclust behaves in a process: imports, forks, threads and Ctrl-C."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -84,3 +85,17 @@ def test_container_quota(tmp_path, monkeypatch, text, cores):
     (tmp_path / "cpu.max").write_text(text)
     monkeypatch.setattr(threads, "_QUOTA_FILES", [[tmp_path / "missing"], [tmp_path / "cpu.max"]])
     assert threads._cpu_quota.__wrapped__() == cores
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize(
+    ("other", "work"),
+    [("faiss", "faiss.Kmeans(2, 3).train(X)"), ("torch", "torch.from_numpy(X).exp()")],
+)
+def test_runs_beside_another_copy_of_openmp(other, work, is_first):
+    if importlib.util.find_spec(other) is None:
+        pytest.skip(f"{other} is not installed")
+    ours = "import fastclust; print(len(set(fastclust.KMeans(3).fit(X).labels_)))"
+    steps = [ours, f"import {other}; {work}"][:: 1 if is_first else -1] * 2
+    start = "import numpy as np; X = np.arange(200000, dtype='f4').reshape(-1, 2)"
+    assert run("\n".join([start, *steps])).stdout.split() == ["3", "3"]
