@@ -39,13 +39,19 @@ def draw_by_importance(
 def _survey(
     rows: Rows, weights: np.ndarray | None, centers: np.ndarray, n_threads: int
 ) -> list[tuple[float, np.ndarray]]:
+    if len(centers) == 1:
+        mass = rows.n_rows if weights is None else weights.sum()
+        return [(total_cost(rows, centers, None, weights, n_threads), np.array([mass]))]
     labels = find_labels(rows, centers, n_threads)
     masses = np.bincount(labels + 1, weights, len(centers) + 1)[1:]
     return [(total_cost(rows, centers, labels, weights, n_threads), masses)]
 
 
 def _draw(centers: np.ndarray, part: Part, uniforms: np.ndarray) -> list[tuple]:
-    labels = find_labels(part, centers, part.n_threads)
+    if len(centers) == 1:
+        labels = np.zeros(part.n_rows, np.int32)
+    else:
+        labels = find_labels(part, centers, part.n_threads)
     costs = row_costs(part, centers, labels, part.weights, part.n_threads)
     ids, shares = _kernels.sample.draw(labels, costs, part.weights, len(centers), uniforms)
     return [(part.take(ids), shares)]
