@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._core.checks import check_weights
 from ._core.inputs import is_dask, is_sparse
 from ._core.nearest import all_distances, find_labels
 from ._core.rows import Rows, as_centers, as_rows
@@ -96,8 +97,9 @@ class RowClassifier(ClassifierMixin, RowEstimator):
         predicted, truth = self.predict(X), np.asarray(y)
         kinds = {predicted.dtype.kind, truth.dtype.kind}
         is_plain = truth.shape == predicted.shape and (kinds <= set("iub") or kinds == {"U"})
-        if is_plain and sample_weight is None:  # scikit-learn's checks outlast the prediction
-            return float((predicted == truth).mean())
+        if is_plain:  # scikit-learn's checks outlast the prediction
+            weights = check_weights(sample_weight, len(truth))
+            return float(np.average(predicted == truth, weights=weights))
 
         from sklearn.metrics import accuracy_score
 

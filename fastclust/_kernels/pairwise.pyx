@@ -21,7 +21,7 @@ cdef struct Job:
 cdef void visit(Block[real]* block, Span span) noexcept nogil:
     cdef Job* job = <Job*>block.job
     cdef Py_ssize_t start = span.start
-    while start < span.stop:
+    while start < span.stop and (block.source.has_gaps or not block.n_unusable):
         fetch_rows(block, start, NULL, min(block.capacity, span.stop - start))
         score_rows(block)
         scores_to_distances(block)

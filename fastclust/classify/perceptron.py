@@ -68,7 +68,8 @@ class Perceptron(RowClassifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train until an epoch has no errors, the weights repeat, or `max_epochs` have passed."""
         max_epochs = check_integer("max_epochs", self.max_epochs)
-        rows = self._whole_rows(X, reset=True)
+        rows = self._read_rows(X, reset=True)
+        self._require_whole(rows)
         check_spread(rows)
         classes, targets = encode_classes(y, rows.n_rows)
         if len(classes) < 2:
@@ -107,35 +108,38 @@ class Perceptron(RowClassifier):
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return ``X @ coef_.T + intercept_``, as a vector for two classes."""
-        responses = self._responses(self._whole_rows(X, reset=False))
+        rows = self._fitted_rows(X)
+        responses = np.empty((rows.n_rows, len(self.coef_)))
+        self._respond(rows, responses, None)
         return responses[:, 0] if len(self.coef_) == 1 else responses
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's class."""
-        answers = self._answers(self._whole_rows(X, reset=False))
-        return self.classes_[answers]
+        answers = self._answers(self._fitted_rows(X))
+        return self.classes_.take(answers)
 
-    def _responses(self, rows: Rows) -> np.ndarray:
+    def _respond(self, rows: Rows, responses: Any, answers: Any) -> None:
         # Training's own arithmetic, so that a row on the border falls on the side it was taught.
         weights = np.ascontiguousarray(np.column_stack([self.coef_, self.intercept_]), np.float64)
-        responses = np.empty((rows.n_rows, len(weights)))
-        _kernels.perceptron.measure(rows, weights, responses)
-        return responses
+        n_threads = resolve_threads(self.n_threads)
+        if _kernels.perceptron.measure(rows, weights, responses, answers, n_threads):
+            self._require_whole(rows)
+            raise ValueError("The responses overflow float64. Rescale X, and fit again.")
 
     def _answers(self, rows: Rows) -> np.ndarray:
-        responses = self._responses(rows)
-        return (
-            (responses[:, 0] >= 0).astype(np.intp) if len(self.coef_) == 1 else responses.argmax(1)
-        )
+        answers = np.empty(rows.n_rows, np.int32)
+        self._respond(rows, None, answers)
+        return answers
 
-    def _whole_rows(self, X: ArrayLike, reset: bool) -> Rows:
-        if not reset and "coef_" not in self.__dict__:
+    def _fitted_rows(self, X: ArrayLike) -> Rows:
+        if "coef_" not in self.__dict__:
             check_is_fitted(self, "coef_")
-        rows = self._read_rows(X, reset=reset)
+        return self._read_rows(X, reset=False)
+
+    def _require_whole(self, rows: Rows) -> None:
         check_values(rows, resolve_threads(self.n_threads))
         if rows.has_gaps:
             raise ValueError("X contains NaN, which a perceptron cannot use. Fill it, or use LVQ.")
-        return rows
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
