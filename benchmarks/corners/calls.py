@@ -215,7 +215,7 @@ CALLS = [
              new("sklearn.linear_model.Perceptron", max_iter=5, tol=None, shuffle=False), WHOLE),
     *methods("GaussianBayes", CLASSIFIER, new("fastclust.GaussianBayes"),
              new("sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis", solver="eigen",
-                 shrinkage=0.01), UNWEIGHTED),
+                 shrinkage=0.01), without(NARROW, "weights")),
     *methods("ParzenClassifier", "fit* predict predict_proba", new("fastclust.ParzenClassifier"),
              new("sklearn.neighbors.KNeighborsClassifier"), UNWEIGHTED, 10_000),
     *methods("PrototypeClassifier", "fit predict predict_proba class_distances",

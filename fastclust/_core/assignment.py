@@ -69,6 +69,7 @@ class Assignment:
         return n_changed
 
     def rebuild_sums(self, n_clusters: int) -> None:
+        self.sums = np.empty((0, 0))  # frees the memory first
         self.sums = sum_by_label(
             self.rows, self.labels, self.weights, n_clusters, self.n_threads, self._centers
         )

@@ -70,10 +70,13 @@ def breathe(
         if not len(added):
             break
         wide = settle(np.concatenate([best.centers, added]), _ITERATIONS)
-        trial = settle(_drop_least_useful(wide, len(added), rows, n_threads), _ITERATIONS)
+        narrow = _drop_least_useful(wide, len(added), rows, n_threads)
+        del wide  # centres of sparse rows can outweigh the rows
+        trial = settle(narrow, _ITERATIONS)
         gain = 1 - trial.errors.sum() / best.errors.sum()
         if gain > 1e-9:
             best = trial
+        del narrow, trial
         if gain < 0.016 / max(k, 16):
             fails += 1
             depth = max(1, depth // 2) if depth > _MIN_DEPTH else depth

@@ -1,7 +1,7 @@
 """Rosenblatt's perceptron."""
 
 import warnings
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +33,7 @@ class Perceptron(RowClassifier):
     ----------
     max_epochs : int, default=1000
     n_threads : int, optional
-        For checking the input; training is sequential.
+        For prediction; training is sequential.
     verbose : int, default=0
         Show a progress bar.
 

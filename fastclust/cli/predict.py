@@ -20,6 +20,7 @@ from .report import Report
 from .saving import set_everywhere
 from .table_options import TABLE_SUFFIXES, add_reading_options, table_style
 
+_PICTURE_OPTIONS = ("mask", "overlay", "confidence", "plot")
 _DESCRIPTION = """Apply a model from --save or fastclust.save to new data.
 
 A table's columns are matched to the model's by name, in any order."""
@@ -55,6 +56,18 @@ def add_parser(commands: Commands) -> Parser:
 
 
 def run(arguments: Namespace) -> Report:
+    more = [getattr(arguments, name) for name in (*_PICTURE_OPTIONS, "memberships")]
+    if arguments.output.suffix.lower() not in IMAGE_SUFFIXES and not any(more):
+        from .assigning import assign_table, load_centers
+
+        if centers := load_centers(arguments):  # spares the import of scikit-learn
+            style = table_style(arguments)
+            check_outputs([arguments.output], [arguments.model, arguments.input])
+            return assign_table(centers, arguments, style)
+    return _run_estimator(arguments)
+
+
+def _run_estimator(arguments: Namespace) -> Report:
     from sklearn.utils.validation import check_is_fitted
 
     from ..image.multilevel import MultilevelFCM
@@ -73,7 +86,7 @@ def run(arguments: Namespace) -> Report:
     if is_for_images:
         refuse_options(arguments, model, "memberships", "columns", "exclude")
         return _predict_image(model, arguments)
-    refuse_options(arguments, model, "mask", "overlay", "confidence", "plot")
+    refuse_options(arguments, model, *_PICTURE_OPTIONS)
     style = table_style(arguments)
     check_outputs([arguments.output], [arguments.model, arguments.input])
 

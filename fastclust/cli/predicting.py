@@ -12,12 +12,12 @@ from sklearn.preprocessing import StandardScaler
 
 from ..appraisal.quality import QualityIndex
 from ..impute.online import OnlineImputer
-from ..io.columns import Measurements, measurements
+from ..io.columns import Measurements
 from ..io.style import Style
-from ..io.table_files import TableFile, open_table, read_table
-from ..io.totals import refuse_totals
+from ..io.table_files import open_table, read_table
 from . import rows
 from .appraising import score_table
+from .assigning import cluster_columns, model_columns
 from .filling import write_filled
 from .report import Report, count
 from .saving import set_everywhere
@@ -41,9 +41,7 @@ def predict_table(model: Any, arguments: Namespace, style: Style) -> Report:
         return score_table(model, read_table(arguments.input, style), arguments, report)
     with open_table(arguments.input, style) as table, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
-        used = _model_columns(model, table, arguments)
-        refuse_totals(table, used)
-        rows.describe_input(table, used, report)
+        used = model_columns(model, table, arguments, report)
         set_everywhere(model, verbose=0)  # or else each batch would get a bar of its own
         if is_imputer:
             write_filled(arguments.output, table, used, model, report)
@@ -51,21 +49,10 @@ def predict_table(model: Any, arguments: Namespace, style: Style) -> Report:
         if is_classifier(last):
             columns = _class_columns(model, used, arguments.memberships, report)
         else:
-            columns = _cluster_columns(model, steps, used, arguments.memberships, report)
+            centers = _in_users_units(last.cluster_centers_, steps[:-1])
+            columns = cluster_columns(model, last, centers, used, arguments.memberships, report)
         rows.write_result(arguments.output, table, used, columns, report)
     return report
-
-
-def _cluster_columns(
-    model: Any, steps: list[Any], used: Measurements, with_memberships: bool, report: Report
-) -> rows.Columns:
-    *earlier, last = steps
-    centers = _in_users_units(last.cluster_centers_, earlier)
-    units = rows.in_batches(model.predict, used.values)
-    labels, centers = rows.group_units(last, units, centers, used.values)
-    names = used.names[: centers.shape[1]]
-    rows.describe_clusters(rows.cluster_sizes(labels, len(centers)), centers, names, report)
-    return rows.clustered(labels, units, used.values, model if with_memberships else None)
 
 
 def _class_columns(
@@ -113,12 +100,3 @@ def _in_users_units(centers: np.ndarray, earlier_steps: list[Any]) -> np.ndarray
         elif not (step in (None, "passthrough") or isinstance(step, OnlineImputer)):
             return centers[:, :0]
     return centers
-
-
-def _model_columns(model: Any, table: TableFile, arguments: Namespace) -> Measurements:
-    names = arguments.columns or list(getattr(model, "feature_names_in_", []))
-    if not names and table.header is None and len(table.names) == model.n_features_in_:
-        names = table.names
-    used = measurements(table, names, arguments.exclude)
-    rows.check_column_count(used.names, model.n_features_in_)
-    return used

@@ -4,6 +4,7 @@ import json
 import math
 import zipfile
 import zlib
+from collections.abc import Callable
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from sklearn.base import BaseEstimator
 
 from .. import __version__
 from .errors import UnreadableError, damaged, read_bytes
@@ -33,7 +33,7 @@ _DAMAGE = (
 )
 
 
-def save(model: BaseEstimator, path: str | PathLike[str]) -> None:
+def save(model: Any, path: str | PathLike[str]) -> None:
     """Write a model to a file that every later version of fastclust can load.
 
     Parameters
@@ -53,6 +53,8 @@ def save(model: BaseEstimator, path: str | PathLike[str]) -> None:
     ...     load(f"{folder}/model.fcl").cluster_centers_
     array([[2.]])
     """
+    from sklearn.base import BaseEstimator
+
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"Call save(model, path) with an estimator, not a {type(model).__name__}.")
     arrays: dict[int, tuple[str, np.ndarray]] = {}
@@ -99,6 +101,11 @@ def load(path: str | PathLike[str]) -> Any:
     ValueError
         If the file is missing, damaged, not a model, or in a newer format.
     """
+    return read_model(path, from_node)
+
+
+def read_model(path: str | PathLike[str], build: Callable[[Any, Any], Any]) -> Any:
+    """Check the file, and return what `build`, a function like `from_node`, makes of its model."""
     not_a_model = UnreadableError(path, "it is not a model. Give a file from save() or --save.")
     if read_bytes(path, 2) != b"PK":
         raise not_a_model
@@ -124,7 +131,7 @@ def load(path: str | PathLike[str]) -> Any:
                 )
             if manifest["version"] < 1 or manifest["model"]["type"] != "estimator":
                 raise not_a_model
-            return from_node(manifest["model"], cache(partial(_read_array, archive)))
+            return build(manifest["model"], cache(partial(_read_array, archive)))
     except UnreadableError:
         raise
     except UnknownClassError as error:

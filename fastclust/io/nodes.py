@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 import fastclust
 
@@ -108,7 +107,7 @@ def from_node(node: Any, fetch: Callable[[str], np.ndarray]) -> Any:
     raise ValueError(f"unknown type {node['type']!r}")
 
 
-def _estimator(node: dict[str, Any], fetch: Callable[[str], np.ndarray]) -> BaseEstimator:
+def _estimator(node: dict[str, Any], fetch: Callable[[str], np.ndarray]) -> Any:
     cls = _estimator_class(node["class"])
     if cls is None:
         raise UnknownClassError(node["class"])
@@ -120,7 +119,9 @@ def _estimator(node: dict[str, Any], fetch: Callable[[str], np.ndarray]) -> Base
     return estimator
 
 
-def _estimator_class(name: str) -> type[BaseEstimator] | None:
+def _estimator_class(name: str) -> Any:
+    from sklearn.base import BaseEstimator  # slow, and a file's plain data can be read without it
+
     if name in _SCIKIT_LEARN:
         return getattr(import_module(_SCIKIT_LEARN[name]), name)
     found = getattr(fastclust, name) if name in dir(fastclust) and name[0].isupper() else None

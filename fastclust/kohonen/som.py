@@ -25,7 +25,7 @@ from .._core.seeding import unit_length
 from .._core.som import default_radii, initial_units, train_batch
 from .._core.split.assignment import new_assignment
 from .._core.starts import in_type_of
-from .._core.sums import cluster_weights, sum_by_label
+from .._core.sums import cluster_weights
 from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
 from .._labels import encode_classes
@@ -236,9 +236,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         """Set `labels_`, and return the weight on each unit."""
         units, n_threads = self.cluster_centers_, resolve_threads(self.n_threads)
         self.labels_ = find_labels(rows, units, n_threads)
-        return cluster_weights(
-            sum_by_label(rows, self.labels_, weights, len(units), n_threads)
-        ).copy()
+        return np.bincount(self.labels_ + 1, weights, len(units) + 1)[1:].astype(np.float64)
 
     def _total(self, job: Callable[..., Any], X: ArrayLike, sample_weight: Any, *args: Any) -> Any:
         """Sum a measure of the map over the rows of X."""

@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 from PIL import Image
 from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastclust
 
@@ -153,6 +155,16 @@ def test_each_method_finds_the_groups_and_predicts_them_again(shell, method):
     assert masses == pytest.approx(FRAME["mass_g"].groupby(TRUTH).mean().tolist(), rel=0.02)
     shell.text("predict model.fcl in.csv -o again.csv")
     assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("scaler", [StandardScaler(), StandardScaler(with_mean=False), None])
+def test_predict_agrees_with_the_estimator(shell, metric, scaler):
+    X, model = FRAME[USED].astype(float), fastclust.KMeans(7, metric=metric, random_state=0)
+    model = (make_pipeline(scaler, model) if scaler else model).fit(X)
+    fastclust.save(model, "model.fcl")
+    shell.text("predict model.fcl in.csv -o out.csv")
+    assert list(clusters()) == list(model.predict(X))
 
 
 def test_a_map_without_k_gives_units(shell):
