@@ -224,7 +224,7 @@ CALLS = [
              None, UNWEIGHTED, 4000),
     metric("calinski_harabasz_score", has_peer=True),
     metric("davies_bouldin_score", has_peer=True),
-    *(metric(name, has_peer=True, n_rows=4000, forms=without(UNWEIGHTED, "tenfold"))
+    *(metric(name, has_peer=True, n_rows=4000, forms=without(WHOLE, "tenfold"))
       for name in ("silhouette_score", "silhouette_samples")),  # quadratic by definition
     metric("simplified_silhouette_score"),
     metric("xie_beni_index", soft),

@@ -17,7 +17,6 @@ cnp.import_array()
 
 cdef enum:
     SMALL_MAP = 256
-    TINY_VECTORS = 64
 
 cdef struct Pulls:  # how strongly the units follow one winner in one stage
     void* values  # by unit
@@ -40,7 +39,6 @@ cdef cppclass Map[T]:
     T* table  # the kernel's values, laid out as the distances are
     Py_ssize_t reach  # the largest row offset with a value
     bint keeps_pulls  # for every winner, and not only the last
-    bint is_tiny  # moving every group costs less than mispredicting how many must move
     Pulls* pulls
 
 
@@ -48,7 +46,7 @@ cdef inline void fill_table(Map[real]* som, Py_ssize_t stage) noexcept nogil:
     cdef Py_ssize_t line, i, height = 2 * som.n_rows - 1, width = 2 * som.n_columns - 1
     cdef double scale = 1 / (som.radii[stage] * som.radii[stage]), squared
     cdef double cutoff = 9 if som.kernel == GAUSSIAN else 16 if som.kernel == MEXICAN_HAT else 1
-    som.stage, som.reach = stage, som.n_rows if som.is_tiny else 0
+    som.stage, som.reach = stage, 0
     for line in range(som.n_parities * height):
         for i in range(line * width, (line + 1) * width):
             squared = som.squared_distances[i] * scale
@@ -100,8 +98,8 @@ cdef inline void pull_neighbours(Map[real]* som, unsigned winner, real rate) noe
     cdef double nearest = unit_score(&som.book, winner) if som.kernel == MEXICAN_HAT else 0
     if pulls.stage != som.stage or pulls.winner != winner:
         find_pulls(som, pulls, winner)
-    for i in range(som.book.n_groups if som.is_tiny else pulls.n_groups):
-        group = i if som.is_tiny else pulls.groups[i]
+    for i in range(pulls.n_groups):
+        group = pulls.groups[i]
         some = load(<real*>pulls.values + group * group_size(&som.book))
         if som.kernel == MEXICAN_HAT:
             some = soften(&som.book, nearest, group, some)
@@ -110,7 +108,6 @@ cdef inline void pull_neighbours(Map[real]* som, unsigned winner, real rate) noe
 
 cdef int reserve_pulls(Map[real]* som, list owner) except -1:
     som.keeps_pulls = som.book.count <= SMALL_MAP
-    som.is_tiny = som.book.n_groups * som.book.n_features <= TINY_VECTORS
     cdef Py_ssize_t i, count = som.book.count if som.keeps_pulls else 1
     cdef Py_ssize_t n_groups = som.book.n_groups, room = (n_groups + 1) * group_size(&som.book)
     cdef real* values = <real*>reserve(owner, count * room * sizeof(real))
