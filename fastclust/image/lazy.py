@@ -8,8 +8,8 @@ import numpy as np
 
 from . import raster
 from .labelling import Labeller, absorb
-from .pixels import ChannelAxis, as_pixels, find_channel_axis
-from .tiles import Box
+from .pixels import ChannelAxis, check_mask, drop_nan, find_channel_axis, from_array
+from .tiles import Box, widen, within
 
 
 def as_dask(image: Any) -> Any:
@@ -86,11 +86,13 @@ def _on_window(
     mask: np.ndarray | None = None,
     block_id: Any = None,
 ) -> np.ndarray:
-    box = tuple(
-        slice(halo * (i > 0), halo * (i > 0) + lengths[i])
-        for i, lengths in zip(block_id, chunks, strict=False)
-    )
-    return work(labeller, as_pixels(values, None if mask is None else mask[..., 0], -1), box)
+    starts = [sum(lengths[:i]) for i, lengths in zip(block_id, chunks, strict=False)]
+    core = tuple(slice(at, at + n[i]) for at, n, i in zip(starts, chunks, block_id, strict=False))
+    window = widen(core, halo, 1, tuple(map(sum, chunks)))
+    pixels = from_array(values, -1)
+    if mask is not None:
+        pixels = pixels.keep(check_mask(mask[..., 0], pixels.shape))
+    return work(labeller, drop_nan(pixels, window), within(core, window))
 
 
 def _label(dtype: np.dtype, labeller: Labeller, window: Any, box: Box) -> np.ndarray:

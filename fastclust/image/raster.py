@@ -94,7 +94,7 @@ def over_array(array: Any, mask: Any, channel_axis: ChannelAxis) -> Raster:
 
 def as_layer(layer: Any, image: Picture, name: str) -> Any:
     """Check that an array has one value for each pixel, without reading it."""
-    layer = layer if hasattr(layer, "shape") else np.asarray(layer)
+    layer = layer if hasattr(layer, "dtype") else np.asarray(layer)
     if tuple(layer.shape) != image.shape:
         wanted, cure = {
             "mask": ("value", "Change the mask, or set channel_axis if the axes were misread."),

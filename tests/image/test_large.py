@@ -3,6 +3,7 @@
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -142,3 +143,10 @@ def test_errors_speak_of_the_whole_image(small_blocks):
     image[280, 333, 1] = np.inf
     with pytest.raises(ValueError, match=r"\(280, 333\) is infinite"):
         segment(image)
+    with pytest.raises(ValueError, match=r"\(280, 333\) is infinite"):
+        model.predict(da.from_array(image, chunks=100)).compute()
+
+
+def test_labels_and_a_mask_may_be_frames():
+    frames = {"labels": pd.DataFrame(MARKS), "mask": pd.DataFrame(MASK)}
+    assert_array_equal(segment(IMAGE, **frames), segment(IMAGE, labels=MARKS, mask=MASK))

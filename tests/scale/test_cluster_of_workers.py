@@ -88,3 +88,12 @@ def test_a_killed_worker_changes_nothing(client, rng, monkeypatch):
     assert (model.inertia_, model.n_iter_) == (expected.inertia_, expected.n_iter_)
     assert_array_equal(model.labels_, expected.labels_)
     client.wait_for_workers(2)  # the replacement must be up before the cluster closes
+
+
+def test_workers_label_an_image_without_seams(client, rng, small_blocks):
+    image = np.kron(rng.integers(3, size=(5, 6)), np.ones((50, 50))) + rng.normal(
+        0, 0.3, (250, 300)
+    )
+    labels = fastclust.segment(da.from_array(image, chunks=130), 3)
+    assert labels.npartitions > 1
+    assert_array_equal(labels.compute(), fastclust.segment(image, 3))

@@ -1,4 +1,4 @@
-"""G1 to G3: rasters and tables larger than memory, from file to file under a cap on the heap."""
+"""G1 and G2: rasters and tables larger than memory, from file to file under a cap on the heap."""
 
 import contextlib
 import re
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,10 +39,10 @@ def heap_in_use() -> int:
     return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def capped(prepare: Callable) -> tuple[float, int]:
-    """Return the seconds of prepare()() and its process's peak heap. Linux enforces the cap."""
+def capped(work: Callable) -> tuple[Any, int]:
+    """Return work() from a process of its own, and its peak heap. Linux enforces the cap."""
 
-    def job() -> tuple[float, int]:
+    def job() -> tuple[Any, int]:
         resource.setrlimit(resource.RLIMIT_DATA, (HEAP_CAP, HEAP_CAP))
         sizes, done = [heap_in_use()], threading.Event()
 
@@ -50,9 +51,9 @@ def capped(prepare: Callable) -> tuple[float, int]:
                 sizes.append(heap_in_use())
 
         threading.Thread(target=watch, daemon=True).start()
-        seconds = timed(prepare())
+        result = work()
         done.set()
-        return seconds, max(sizes)
+        return result, max(sizes)
 
     return in_child(job)
 
@@ -67,39 +68,46 @@ def shown(seconds: float, heap: int) -> str:
     return f"{format_time(seconds)} ({heap / 1e6:.0f} MB of heap)"
 
 
-def fit_and_time_in_memory(source: Path, model: Path, options: dict) -> float:
+def time_in_memory(model: Path, source: Path) -> float:
     import rasterio
 
     with rasterio.open(source) as file:
         image = np.ascontiguousarray(np.moveaxis(file.read(), 0, -1))
-    segmenter = public("ImageSegmenter")(5, **options).fit(image[:2048, :2048])
-    public("save")(segmenter, model)
-    return timed(partial(segmenter.predict, image))
+    return timed(partial(public("load")(model).predict, image))
 
 
-def predicting(model: Path, source: Path) -> Callable:
+def time_on_file(model: Path, source: Path) -> float:
     output = source.with_name("labels.tif")
-    return partial(public("predict_file"), public("load")(model), source, output)
+    return timed(partial(public("predict_file"), public("load")(model), source, output))
 
 
-def labelling(name: str, side: int, folder: Path) -> Line:
-    """The rate in memory is that on 100 megapixels."""
+def fit_and_label(options: dict, model: Path, source: Path) -> tuple[float, float]:
+    """The two steps of `segment_file`, each with its time."""
+    segmenter = public("ImageSegmenter")(5, **options)
+    fitting = timed(partial(segmenter.fit, public("open_image", "fastclust.io.images")(source)))
+    public("save")(segmenter, model)
+    return fitting, time_on_file(model, source)
+
+
+def segmenting(name: str, side: int, folder: Path) -> Line:
+    """The labelling pass is compared with that on 100 megapixels in memory."""
     small, large = (in_child(partial(generated_geotiff, s, folder)) for s in (TENTH, side))
     model = folder / "model.fcl"
-    in_memory = in_child(partial(fit_and_time_in_memory, small, model, MODELS[name]))
-    seconds, heap = capped(partial(predicting, model, large))
+    (fitting, seconds), heap = capped(partial(fit_and_label, MODELS[name], model, large))
+    in_memory = in_child(partial(time_in_memory, model, small))
     rate = in_memory * (side / TENTH) ** 2 / seconds
     others, target = f"100 megapixels in memory {format_time(in_memory)}", f"{LEAST_RATE}x its rate"
     is_met = rate >= LEAST_RATE
     if side != TENTH:
-        tenth = capped(partial(predicting, model, small))[0]
+        tenth = capped(partial(time_on_file, model, small))[0]
         others += f"; from a file {format_time(tenth)}, so growth is {seconds / tenth:.1f}x"
         target, is_met = (
             f"{target}; growth {MOST_GROWTH}x",
             is_met and seconds <= MOST_GROWTH * tenth,
         )
     verdict = "met" if is_met else "missed"
-    return Line(shown(seconds, heap), others, "in memory", f"{rate:.2f}x", target, verdict)
+    ours = f"fit {format_time(fitting)}, label {shown(seconds, heap)}"
+    return Line(ours, others, "in memory", f"{rate:.2f}x", target, verdict)
 
 
 def command(*words: object) -> Line:
@@ -108,12 +116,7 @@ def command(*words: object) -> Line:
             if public("main", "fastclust.cli")(list(map(str, words))):
                 raise RuntimeError("the command failed")
 
-    return Line(shown(*capped(lambda: run)), target="1 GB of heap", verdict="met")
-
-
-def segmenting(folder: Path) -> Line:
-    source = in_child(partial(generated_geotiff, GIGAPIXEL, folder))
-    return command("segment", source, "-k", 5, "-o", folder / "labels.tif")
+    return Line(shown(*capped(partial(timed, run))), target="1 GB of heap", verdict="met")
 
 
 def generated_table(suffix: str, folder: Path) -> Path:
@@ -135,12 +138,11 @@ def clustering(suffix: str, folder: Path) -> Line:
 
 
 CASES = [
-    FileCase("G1", "label a gigapixel GeoTIFF", "", partial(labelling, "default", GIGAPIXEL)),
+    FileCase("G1", "segment a gigapixel GeoTIFF", "", partial(segmenting, "default", GIGAPIXEL)),
     *[
-        FileCase("G1", f"label 100 megapixels, {name}", "", partial(labelling, name, TENTH))
+        FileCase("G1", f"segment 100 megapixels, {name}", "", partial(segmenting, name, TENTH))
         for name in ("texture", "k-means")
     ],
-    FileCase("G2", "segment a gigapixel GeoTIFF k5", "", segmenting),
-    FileCase("G3", "cluster 30M x 7 CSV k8", "", partial(clustering, ".csv")),
-    FileCase("G3", "cluster 30M x 7 Parquet k8", "", partial(clustering, ".parquet")),
+    FileCase("G2", "cluster 30M x 7 CSV k8", "", partial(clustering, ".csv")),
+    FileCase("G2", "cluster 30M x 7 Parquet k8", "", partial(clustering, ".parquet")),
 ]
