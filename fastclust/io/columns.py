@@ -12,7 +12,7 @@ import polars as pl
 
 from .._core.scratch import Spool, scratch_array
 from .batching import spans
-from .numbers import cure, parse
+from .numbers import Tally, cure, parse
 from .profiles import Profile, Summary
 from .table_files import AnyTable
 from .tables import Table
@@ -165,9 +165,11 @@ def _reason_of_type(batch: Table, position: int, required: bool) -> str | None:
 
 
 def _starts_as_text(batch: Table, position: int) -> bool:
-    profile = Profile(batch.style, False, False)
-    profile.classify(_cells(batch, position, False))
-    return profile.tally.is_text
+    cells, tally = _cells(batch, position, False), Tally()
+    if cells.dtype != pl.String or not cells[:100].cast(pl.Float64, strict=False).has_nulls():
+        return False
+    tally.add(cells, batch.style)
+    return tally.is_text
 
 
 def _scan(

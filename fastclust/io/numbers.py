@@ -61,7 +61,10 @@ class Tally:
         sample = sample.gather_every(step)
         cast = sample.cast(pl.Float64, strict=False)
         self._counts.update(cells=step * len(sample), odd=step * cast.null_count())
-        self._note("numbers", sample.filter(cast.is_not_nan()), step)
+        n_numbers = int(cast.is_not_nan().sum())
+        self._counts["numbers"] += step * n_numbers
+        if n_numbers and len(self._examples["numbers"]) <= _FEW_WORDS:
+            self._note("numbers", sample.filter(cast.is_not_nan()), 0)
         if not cast.null_count():
             return
         odd = sample.filter(cast.is_null()).str.strip_chars()

@@ -90,7 +90,9 @@ def test_a_killed_worker_changes_nothing(client, rng, monkeypatch):
     client.wait_for_workers(2)  # the replacement must be up before the cluster closes
 
 
-def test_workers_label_an_image_without_seams(client, rng, small_blocks):
+def test_workers_label_an_image_without_seams(client, rng, monkeypatch):
+    monkeypatch.setattr("fastclust.image.raster.BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr("fastclust.image.raster.BLOCK_UNIT", 64)
     image = np.kron(rng.integers(3, size=(5, 6)), np.ones((50, 50))) + rng.normal(
         0, 0.3, (250, 300)
     )
