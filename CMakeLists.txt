@@ -30,6 +30,15 @@ if(CMAKE_CXX_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC")
   file(TO_CMAKE_PATH "${compiler_runtime}" compiler_runtime)
 endif()
 
+set(bounds_checks False)
+option(FASTCLUST_SANITIZE "Build for `run.py sanitize`: check every access, at a cost in speed" OFF)
+if(FASTCLUST_SANITIZE)
+  set(bounds_checks True)
+  set(CMAKE_CXX_FLAGS_RELEASE -O1)
+  add_compile_options(-g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 # cpu.pyx tests for exactly these features.
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -61,7 +70,7 @@ foreach(kernel IN LISTS kernels)
   add_custom_command(
     OUTPUT "${translated}"
     COMMAND Python::Interpreter -m cython --cplus -3 --depfile
-            -X boundscheck=False,wraparound=False,cdivision=True,binding=False,auto_pickle=False
+            -X boundscheck=${bounds_checks},wraparound=False,cdivision=True,binding=False,auto_pickle=False
             -I "${CMAKE_CURRENT_SOURCE_DIR}" "${kernel}" -o "${translated}"
     DEPENDS "${kernel}"
     DEPFILE "${translated}.dep"

@@ -103,7 +103,8 @@ def require_known_columns(filler: Filler, rows: Rows) -> None:
 def warn_of_unknown_columns(filler: Filler, rows: Rows) -> None:
     """A stream may yet bring the values, so it goes on."""
     if fault := _unknown_columns(filler, rows):
-        warnings.warn(f"So far the stream has {fault}, so those gaps get 0.", stacklevel=3)
+        outcome = "get 0" if filler.method == ADAPTIVE else "stay NaN"
+        warnings.warn(f"So far the stream has {fault}, so those gaps {outcome}.", stacklevel=3)
 
 
 def _unknown_columns(filler: Filler, rows: Rows) -> str:

@@ -3,6 +3,20 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t, uintptr_t
 
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #define SCRATCH_MARGIN 1024  // NumPy would reuse a smaller block, fences and all
+    #define fence_off __asan_poison_memory_region
+    #else
+    #define SCRATCH_MARGIN 192
+    #define fence_off(start, n_bytes)
+    #endif
+    """
+    const Py_ssize_t SCRATCH_MARGIN
+    void fence_off(const char* start, size_t n_bytes)  # AddressSanitizer then reports any use
+
 ctypedef fused element:
     float
     double
@@ -41,7 +55,11 @@ cdef inline Py_ssize_t round_up(Py_ssize_t value, Py_ssize_t step) noexcept nogi
 
 cdef inline void* reserve(list owner, Py_ssize_t n_bytes) except NULL:
     """Return uninitialised memory that lives as long as `owner` and has its own cache lines."""
-    cdef cnp.npy_intp size = n_bytes + 192
+    cdef cnp.npy_intp size = n_bytes + SCRATCH_MARGIN
     memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
     owner.append(memory)
-    return <void*>((<uintptr_t>cnp.PyArray_DATA(memory) + 127) & ~<uintptr_t>63)
+    cdef char* base = <char*>cnp.PyArray_DATA(memory)
+    cdef char* start = <char*>((<uintptr_t>base + 127) & ~<uintptr_t>63)
+    fence_off(base, start - base)
+    fence_off(start + n_bytes, base + size - (start + n_bytes))
+    return start

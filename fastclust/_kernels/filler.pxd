@@ -11,7 +11,7 @@ from .arrays cimport bind, round_up
 from .associators cimport (
     Associators, associators_size, correct_associators, place_associators, predict_gaps,
 )
-from .feed cimport PAD, Feed, list_gaps
+from .feed cimport PAD, Feed, list_gaps, write_row
 from .gaussian cimport (
     Gaussian, Solver, Sums, absorb, add_row, fill_gaps, find_precision, finish_sums, gaussian_size,
     open_solver, place_gaussian, place_sums, sums_size,
@@ -112,6 +112,18 @@ cdef inline void fill_row(Filler* filler, Solver* solver, Feed* feed) noexcept n
     # A stream without gaps never pays for the inversion.
     if filler.gaussian.is_inverted[0] or find_precision(&filler.gaussian, solver):
         fill_gaps(&filler.gaussian, solver, feed)
+
+
+cdef inline void write_filled(
+    const Filler* filler, Feed* feed, void* out, Py_ssize_t row
+) noexcept nogil:
+    """Store a filled row. A column that has taught nothing keeps its gaps, not an invented 0."""
+    cdef Py_ssize_t a
+    if filler.n_known[0] < filler.d and filler.method != ADAPTIVE:
+        for a in range(feed.n_gaps):
+            if not filler.is_known[feed.gaps[a]]:
+                feed.x[feed.gaps[a]] = NAN
+    write_row(feed, out, row)
 
 
 cdef inline void refill(

@@ -8,11 +8,11 @@ import numpy as np
 
 from .arrays cimport bind, reserve
 from .feed cimport (
-    Feed, bind_rows, is_readable, open_feed, read_row, reserve_zeros, rows_per_task, write_row,
+    Feed, bind_rows, is_readable, open_feed, read_row, reserve_zeros, rows_per_task,
 )
 from .filler cimport (
     ADAPTIVE, Filler, Method, absorb_pending, fill_and_learn, fill_row, filler_size, meet_columns,
-    open_filler, teaches,
+    open_filler, teaches, write_filled,
 )
 from .gaussian cimport (
     Solver, Sums, absorb, add_row, find_precision, finish_sums, merge_sums, open_solver, place_sums,
@@ -94,7 +94,7 @@ cdef void learn_span(void* context, Py_ssize_t span, int thread) noexcept nogil:
         read_row(&job.workers.feed, row)
         fill_and_learn(&job.filler, &job.workers.solver, &job.workers.feed)
         if job.out:
-            write_row(&job.workers.feed, job.out, row)
+            write_filled(&job.filler, &job.workers.feed, job.out, row)
 
 
 def learn(model, rows, out):
@@ -117,7 +117,7 @@ cdef void fill_span(void* context, Py_ssize_t span, int thread) noexcept nogil:
             return
         worker.has_failed |= not read_row(&worker.feed, row)
         fill_row(&job.filler, &worker.solver, &worker.feed)
-        write_row(&worker.feed, job.out, row)
+        write_filled(&job.filler, &worker.feed, job.out, row)
 
 
 cdef object open_settled(Filler* filler, model, Solver* solver, list owner):

@@ -14,9 +14,9 @@ from .codebook cimport (
 from .exact cimport DOUBLE_LANES
 from .feed cimport (
     Feed, bind_rows, copy_row, copy_values, is_readable, open_feed, read_row, reserve_zeros,
-    rows_per_task, write_row,
+    rows_per_task,
 )
-from .filler cimport Filler, fill_and_learn, fill_row, open_filler
+from .filler cimport Filler, fill_and_learn, fill_row, open_filler, write_filled
 from .gaussian cimport Solver
 from .layer cimport Layer, count_row, count_win, layer_size, move_units, place_layer
 from .parallel cimport run_tasks
@@ -154,7 +154,7 @@ cdef void take_row(Stream* stream, Py_ssize_t row) noexcept nogil:
     if feed.n_gaps < layer.d and not has_stopped(&stream.solver.watch):
         label = teach_layer(stream, feed.x if layer.is_published else stream.unfilled, weight)
     if stream.filled:
-        write_row(feed, stream.filled, row)
+        write_filled(&stream.filler, feed, stream.filled, row)
         stream.labels[row] = <int32_t>label
 
 
@@ -166,7 +166,7 @@ cdef void teach_one_side(void* job, Py_ssize_t is_filler, int thread) noexcept n
             read_row(&stream.feed, row)
             teach_filler(stream, weight_of(stream, row))
             if stream.filled:
-                write_row(&stream.feed, stream.filled, row)
+                write_filled(&stream.filler, &stream.feed, stream.filled, row)
         else:
             copy_row(&stream.layer_feed, row)
             label = teach_layer(stream, stream.layer_feed.x, weight_of(stream, row))

@@ -118,7 +118,7 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
     def partial_fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
         """As `partial_fit`, and return an array of the rows, each filled from those before it.
 
-        Until a column has had its first value, its gaps get 0.
+        Until a column has had its first value, its gaps stay NaN; the paper's rule gives 0.
         """
         rows = self._read_rows(X, reset="state_" not in self.__dict__)
         filled = np.empty((rows.n_rows, rows.n_features), rows.dtype)

@@ -168,7 +168,7 @@ class AdaptiveKohonen(CenterClusterer):
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `partial_fit`, and return the filled rows and the labels that they got on arrival.
 
-        Until a column has had its first value, its gaps get 0.
+        Until a column has had its first value, its gaps stay NaN; the paper's rule gives 0.
         """
         rows = self._read_rows(X, reset=not self.__sklearn_is_fitted__())
         out = np.empty((rows.n_rows, rows.n_features), rows.dtype), np.empty(rows.n_rows, np.int32)

@@ -183,7 +183,7 @@ def test_a_column_of_nan_is_named():
         OnlineImputer().fit(X)
     model = OnlineImputer()
     with pytest.warns(UserWarning, match="only NaN in column 'b'"):
-        assert_array_equal(model.partial_fit_transform(X), [[1, 0], [2, 0]])
+        assert_array_equal(model.partial_fit_transform(X), [[1, NAN], [2, NAN]])
     assert_array_equal(model.partial_fit(X.fillna(1e9)).transform(X)[:, 1], 1e9)
 
 
