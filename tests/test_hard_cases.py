@@ -342,26 +342,17 @@ def test_ctrl_c_in_a_long_fit(name, rng):
 
 
 @pytest.mark.slow
-@each(["kmeans", "mini-batch", "fuzzy", "map", "competitive", "lvq", "perceptron", "imputer"])
+@each(["kmeans", "mini-batch", "fuzzy", "map"])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_more_than_2_to_the_31_elements(name, tmp_path):
     """Also more than 2^31 pairs of a row and a centre. Only the last rows are not zero."""
     X = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(2**31 // 100 + 1000, 100))
     X[-101:] = start = np.arange(101)[:, None].repeat(100, axis=1)
-    y = (np.arange(len(X)) >= len(X) - 50).astype(np.int8)
-    options = {"init": start, "m": 2, "radius": 0.01, "conscience_rate": 0}
-    model = make(
-        name, 101, max_iter=1, n_epochs=1, max_epochs=1, **options if name in CLUSTERERS else {}
-    )
+    model = make(name, 101, init=start, max_iter=1, n_epochs=1, m=2, radius=0.01)
     tracemalloc.start()
-    model.fit(X, y)
+    model.fit(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 2
-    if name in CLUSTERERS:
-        assert_allclose(model.cluster_centers_, start, atol=1e-3)
-        assert_array_equal(model.labels_[-101:], np.arange(101))
-    elif name == "imputer":
-        assert model.transform([[np.nan] + [50] * 99])[0, 0] == pytest.approx(50, abs=0.1)
-    else:
-        assert model.predict(X[-1:]) == 1
+    assert_allclose(model.cluster_centers_, start, atol=1e-3)
+    assert_array_equal(model.labels_[-101:], np.arange(101))

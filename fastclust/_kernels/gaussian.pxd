@@ -55,6 +55,11 @@ cdef inline double* carve(double** memory, Py_ssize_t count) noexcept nogil:
     return memory[0] - count
 
 
+cdef inline size_t as_count(double value) noexcept nogil:
+    """Read a whole number of the saved state, where an edited file may have put anything."""
+    return <size_t>value if 0 <= value < 1e18 else 0
+
+
 cdef inline Py_ssize_t sums_size(Py_ssize_t width) noexcept nogil:
     return PAD + (2 + width + BLOCK_ROWS) * width
 
@@ -180,7 +185,7 @@ cdef inline void add_row(
     """Add a row that `fill_gaps` has just filled."""
     cdef Py_ssize_t a, b, v, at, n_gaps = feed.n_gaps, width = model.width
     cdef Py_ssize_t stride = round_up(n_gaps, DOUBLE_LANES)
-    cdef size_t slot = <size_t>sums.count[0] % BLOCK_ROWS
+    cdef size_t slot = as_count(sums.count[0]) % BLOCK_ROWS
     cdef const Py_ssize_t* gaps = feed.gaps
     cdef Vec[double] deviation
     cdef double* row
@@ -202,7 +207,7 @@ cdef inline void add_row(
 
 
 cdef inline void finish_sums(Sums* sums, Py_ssize_t width) noexcept nogil:
-    add_products(sums.products, sums.block, <size_t>sums.count[0] % BLOCK_ROWS, width)
+    add_products(sums.products, sums.block, as_count(sums.count[0]) % BLOCK_ROWS, width)
 
 
 cdef inline void merge_sums(Sums* sums, Sums* part, Py_ssize_t width) noexcept nogil:

@@ -13,6 +13,7 @@ from .arrays cimport reserve
 from .codebook cimport nearest_unit, read_unit, read_units, write_unit
 from .exact cimport DOUBLE_LANES, inverse_length
 from .feed cimport copy_values
+from .gaussian cimport as_count
 from .layer cimport UNIT_MEMORY, Layer, Tally, score_from
 from .split cimport Group, Members, Split, average, distance_from, propose_split, settle_split
 from .watch cimport Watch, should_stop
@@ -57,7 +58,7 @@ cdef inline int open_review(Review* review, Layer* layer, Watch* watch, list own
 
 cdef inline double draw_uniform(Tally* tally) noexcept nogil:
     """Advance a 48-bit congruential generator, whose state a double holds exactly."""
-    cdef uint64_t state = (<uint64_t>tally.seed * 0x5DEECE66DULL + 11) & 0xFFFFFFFFFFFFULL
+    cdef uint64_t state = (<uint64_t>as_count(tally.seed) * 0x5DEECE66DULL + 11) & 0xFFFFFFFFFFFFULL
     tally.seed = state
     return state / 281474976710656.0
 
@@ -83,7 +84,7 @@ cdef inline void put_unit(Layer* layer, Py_ssize_t unit, const double* x) noexce
 
 
 cdef inline size_t held_label(Layer* layer, Py_ssize_t row) noexcept nogil:
-    return min(<size_t>layer.held_labels[row], <size_t>layer.k - 1)
+    return min(as_count(layer.held_labels[row]), <size_t>layer.k - 1)
 
 
 cdef inline void sort_members(Layer* layer, Review* review, Py_ssize_t n) noexcept nogil:
@@ -351,7 +352,7 @@ cdef inline Py_ssize_t hold_row(
     Layer* layer, const double* x, Py_ssize_t winner, double weight
 ) noexcept nogil:
     """Add x, as it was presented, to the window, and return the number of rows in it."""
-    cdef size_t slot = min(<size_t>layer.tally.n_held, <size_t>layer.capacity - 1)
+    cdef size_t slot = min(as_count(layer.tally.n_held), <size_t>layer.capacity - 1)
     cdef double* row = layer.held + slot * layer.width
     cdef Py_ssize_t j
     copy_values(x, row, layer.d)

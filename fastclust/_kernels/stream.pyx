@@ -17,7 +17,7 @@ from .feed cimport (
     rows_per_task,
 )
 from .filler cimport Filler, fill_and_learn, fill_row, open_filler, write_filled
-from .gaussian cimport Solver
+from .gaussian cimport Solver, as_count
 from .layer cimport Layer, count_row, count_win, layer_size, move_units, place_layer
 from .parallel cimport run_tasks
 from .review cimport (
@@ -96,7 +96,7 @@ cdef void meet_columns(Stream* stream) noexcept nogil:
 
 cdef Py_ssize_t found_unit(Layer* layer, const double* filled) noexcept nogil:
     """Start the next unit on a row. Those still waiting copy the first, and so lose every tie."""
-    cdef Py_ssize_t j, unit = min(<size_t>layer.tally.n_founded, <size_t>layer.k - 1)
+    cdef Py_ssize_t j, unit = min(as_count(layer.tally.n_founded), <size_t>layer.k - 1)
     for j in range(unit, layer.k if unit == 0 else unit + 1):
         put_unit(layer, j, filled)
     layer.tally.n_founded = unit + 1
