@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.checks import check_weights
 from ._core.inputs import is_dask, is_sparse
+from ._core.kept import KeptCenters, kept_centers
 from ._core.nearest import all_distances, find_labels
 from ._core.rows import Rows, as_centers, as_rows
 from ._core.split.opening import WHOLE_ROWS, split_rows
@@ -41,6 +42,11 @@ def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
             raise
 
     return guarded
+
+
+def _check_spread(rows: Rows, centers: np.ndarray) -> None:
+    if type(rows) is Rows:  # a table in parts is not read until its results are
+        check_spread(rows, centers)
 
 
 class RowEstimator(BaseEstimator):
@@ -125,7 +131,9 @@ class CenterClusterer(
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's nearest centre as int32; -1 for a row with nothing observed."""
-        rows, centers = self._rows_and_centers(X, may_split=True)
+        rows = self._rows_to_predict(X, may_split=True)
+        centers = kept_centers(self, "cluster_centers_", rows.n_features)
+        _check_spread(rows, centers.values if isinstance(centers, KeptCenters) else centers)
         return rows.per_row(find_labels, centers, n_threads=resolve_threads(self.n_threads))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -146,14 +154,16 @@ class CenterClusterer(
             return {name: value for name, value in state.items() if name != "labels_"}
         return state
 
-    def _rows_and_centers(self, X: Any, may_split: bool = False) -> tuple[Rows, np.ndarray]:
+    def _rows_to_predict(self, X: Any, may_split: bool) -> Rows:
         if "cluster_centers_" not in self.__dict__:
             check_is_fitted(self, "cluster_centers_")
+        return self._read_rows(X, reset=False, may_split=may_split)
+
+    def _rows_and_centers(self, X: Any, may_split: bool = False) -> tuple[Rows, np.ndarray]:
+        rows = self._rows_to_predict(X, may_split)
         # Users set `cluster_centers_` themselves, so it is checked like any input.
-        rows = self._read_rows(X, reset=False, may_split=may_split)
         centers = as_centers(self.cluster_centers_, rows.n_features, "cluster_centers_")
-        if type(rows) is Rows:  # a table in parts is not read until its results are
-            check_spread(rows, centers)
+        _check_spread(rows, centers)
         return rows, centers
 
     def _warn_if_empty(self, n_empty: int) -> None:

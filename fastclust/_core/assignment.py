@@ -60,12 +60,12 @@ class Assignment:
     def _reassign(self, centers: np.ndarray, drift: np.ndarray | None, moves: tuple | None) -> int:
         self._centers = centers
         bounds = self._pruner and self._pruner.prepare(centers, drift, self.labels)
-        n_changed, n_distances, effort = _kernels.reassign.reassign(
+        n_changed, n_distances, effort, is_screened = _kernels.reassign.reassign(
             self.rows, centers, self.labels, moves, bounds, self.n_threads
         )
         self.n_distances += n_distances
         if self._pruner:
-            self._pruner.review(n_changed / self.rows.n_rows, effort)
+            self._pruner.review(n_changed / self.rows.n_rows, effort, is_screened)
         return n_changed
 
     def rebuild_sums(self, n_clusters: int) -> None:

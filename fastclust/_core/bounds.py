@@ -1,21 +1,22 @@
-"""The bounds that let Lloyd's assignment skip work. hamerly.pxd and elkan.pxd explain them."""
+"""The bounds that let Lloyd's assignment skip work. The kernels' .pxd files explain them."""
 
 from math import sqrt
 
 import numpy as np
 
 from .. import _kernels
-from .nearest import total_cost
+from .nearest import find_labels, total_cost
 from .rows import Rows
 
 _LEVELS_PER_DISTANCE = 4096  # at the typical distance from a row to its centre; 65535 is the top
+_BANDED_CENTERS = 512
 _WORTHWHILE = 0.6  # scattered rows cost more each, so Hamerly's must leave less than this share
 
 
 class Margins:
     """Hamerly's bound. It suits few features, or clusters that lie well apart."""
 
-    is_by_center = False
+    kind = "margins"
 
     def __init__(self, rows: Rows) -> None:
         self.keys = rows.allocate("margins", rows.dtype)
@@ -33,7 +34,7 @@ class Margins:
 class Levels:
     """Elkan's bounds. They suit many features, once the centres move slowly."""
 
-    is_by_center = True
+    kind = "levels"
 
     def __init__(self, rows: Rows, n_clusters: int, mean_squared_distance: float) -> None:
         self.unit = sqrt(mean_squared_distance) / _LEVELS_PER_DISTANCE
@@ -58,6 +59,40 @@ class Levels:
         self.is_fresh = False
 
 
+class Bands:
+    """Margins shared by similar rows. They suit so many centres that Elkan's bounds do not fit."""
+
+    kind = "bands"
+
+    def __init__(self, rows: Rows, centers: np.ndarray, labels: np.ndarray, n_threads: int) -> None:
+        stride = -(-len(centers) // 16) * 16
+        self.band_rows = band_rows(rows, len(centers))
+        keys = _neighbours_together(centers, rows.is_unit, n_threads)
+        self.order = keys[labels].argsort(kind="stable")
+        self.radii = np.zeros(rows.n_rows, np.float32)
+        self.margins = np.zeros((-(-rows.n_rows // self.band_rows), stride), np.float32)
+        self.drift = np.zeros(stride, np.float32)
+        self.is_fresh = True
+
+    def advance(self, drift: np.ndarray) -> None:
+        self.drift[: len(drift)] = np.minimum(drift, 1e30) * (1 + 1e-6) + 1e-30
+        self.is_fresh = False
+
+
+def _neighbours_together(centers: np.ndarray, is_unit: bool, n_threads: int) -> np.ndarray:
+    """Return a 16-bit key for each centre, such that close keys tend to mean close centres."""
+    k, rows = len(centers), Rows(centers, is_unit)
+    pivots = (centers[:: max(step, k // 4096)].copy() for step in (4, 16, 64))
+    keys = [find_labels(rows, some, n_threads) for some in pivots]
+    return (np.lexsort(keys).argsort() * min(1, 65536 / k)).astype(np.uint16)
+
+
+def band_rows(rows: Rows, n_clusters: int) -> int:
+    """Return how many rows must share their margins for all to fit in memory; 0 if none do."""
+    room = rows.bound_bytes // rows.n_rows - 12
+    return 32 * -(-4 * n_clusters // (32 * room)) if room >= 4 else 0
+
+
 def group_size(rows: Rows, n_clusters: int) -> int:
     """Return how many centres must share a lower bound for all bounds to fit in memory."""
     room = rows.bound_bytes // rows.n_rows - 4
@@ -77,11 +112,13 @@ class Pruner:
         self.kind = kind if has_levels or kind == "auto" else "hamerly"
         self.has_levels = has_levels
         self.margins = Margins(rows)
-        self.bounds: Margins | Levels | None = None
+        self.bounds: Margins | Levels | Bands | None = None
         self.choice: type | None = Margins
         self.patience = 1  # the steps to take without bounds when Hamerly's next fail
         self.wait = 0
         self.settled = 0.0  # the share of changing rows below which Elkan's get a try
+        self.banded = 0.0  # the same for bands
+        self.n_clusters = 0
 
     def forget(self) -> None:
         """Drop the bounds, after labels were changed from outside."""
@@ -89,15 +126,20 @@ class Pruner:
 
     def prepare(
         self, centers: np.ndarray, drift: np.ndarray | None, labels: np.ndarray
-    ) -> Margins | Levels | None:
+    ) -> Margins | Levels | Bands | None:
         """Return the bounds for the next step. Without `drift`, the centres are unrelated ones."""
         if drift is None:
             self.bounds, self.choice, self.patience = None, Margins, 1
-            self.settled = self._settled_share(len(centers))
+            self.n_clusters, self.settled = len(centers), self._settled_share(len(centers))
+            has_bands = len(centers) >= _BANDED_CENTERS and band_rows(self.rows, len(centers))
+            self.banded = 2 if has_bands else 0
         if self.choice is None:
             self.bounds = None
         elif drift is not None and self.bounds and isinstance(self.bounds, self.choice):
             self.bounds.advance(drift)
+        elif self.choice is Bands:
+            self.bounds = None
+            self.bounds = Bands(self.rows, centers, labels, self.n_threads)
         elif self.choice is Levels and (typical := self._typical_cost(centers, labels)):
             self.bounds = None  # frees the memory first
             self.bounds = Levels(self.rows, len(centers), typical)
@@ -106,11 +148,16 @@ class Pruner:
             self.bounds.reset(len(centers))
         return self.bounds
 
-    def review(self, changed: float, effort: float) -> None:
+    def review(self, changed: float, effort: float, is_screened: bool) -> None:
         """Choose the next bounds, given the last step's share of changed rows and its effort."""
         is_tested = self.bounds is not None and not self.bounds.is_fresh
         if self.kind != "auto":
             self.choice = Levels if self.kind == "elkan" else Margins
+        elif self.choice is Bands:
+            if not is_screened or (is_tested and self._band_cost(effort) > 1.1):
+                self.choice, self.banded = Margins, changed / 4
+        elif is_screened and changed < self.banded and effort > 0.25:
+            self.choice = Bands
         elif self.choice is Levels:
             if is_tested and effort > 0.9:
                 self.choice, self.settled = None, changed / 2
@@ -121,6 +168,10 @@ class Pruner:
         elif self.choice is None:
             self.wait -= 1
             self.choice = Margins if self.wait <= 0 else None
+
+    def _band_cost(self, effort: float) -> float:
+        """Estimate a step's time, in plain passes. Gathering a row costs about 300 centres."""
+        return 300 / self.n_clusters + effort * (1 + 40 / (self.rows.n_features + 36))
 
     def _settled_share(self, n_clusters: int) -> float:
         if not self.has_levels or self.rows.n_features * self.rows.dtype.itemsize < 128:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _kernels
 from .checks import check_integer
+from .kept import KeptCenters
 from .rows import Rows, as_centers, as_rows
 from .spread import check_spread
 from .threads import resolve_threads
@@ -85,10 +86,12 @@ def allowing_gaps(rows: Rows, scan: Callable[[], int]) -> int:
     return n_unusable
 
 
-def find_labels(rows: Rows, centers: np.ndarray, n_threads: int) -> np.ndarray:
+def find_labels(rows: Rows, centers: np.ndarray | KeptCenters, n_threads: int) -> np.ndarray:
     """Return each row's nearest centre."""
-    labels = np.empty(rows.n_rows, np.int32)
-    if allowing_gaps(rows, lambda: _kernels.nearest.assign(rows, centers, labels, None, n_threads)):
+    labels, assign, prepared = np.empty(rows.n_rows, np.int32), _kernels.nearest.assign, None
+    if isinstance(centers, KeptCenters):
+        prepared, centers = centers.prepared, centers.values
+    if allowing_gaps(rows, lambda: assign(rows, centers, labels, None, n_threads, prepared)):
         rows.check_blank(np.flatnonzero(labels < 0))
     return labels
 

@@ -6,22 +6,23 @@ s/2 |t r|_1 + |x| |f|. That is in turn at most a factor of the row times one of 
 (s/2 + balance |x|) max(|t r|_1, |f| / balance), for any positive balance.
 """
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int8_t, int32_t
 from libc.string cimport memset
 
-from .arrays cimport reserve, round_up
+from .arrays cimport reserve
 from .block cimport Block, tile_rows
 from .centers cimport Centers
 from .score cimport tile_panel
 from .vec cimport (
-    BYTE_DOT_LIMIT, REGISTERS, VECTOR_BYTES, Vec, maximum, minimum, muladd, narrow, pack_bytes,
-    real, root, splat, store,
+    BYTE_DOT_LIMIT, REGISTERS, VECTOR_BYTES, Vec, least, load, maximum, minimum, muladd, narrow,
+    pack_bytes, real, root, splat, store, total,
 )
 
 cdef enum:
     WORDS = VECTOR_BYTES >> 2  # in a vector
     GROUP = REGISTERS >> 2  # centres scored together
+    LIST_PADDING = 2 * GROUP  # entries past a list's end, which name the far centre
 
 cdef struct CenterCode:
     int32_t bias  # cancels the shift that makes the rows' bytes unsigned
@@ -32,9 +33,10 @@ cdef struct CenterCode:
 
 cdef struct Codes:
     Py_ssize_t n_words  # of four features
-    Py_ssize_t n_groups
-    int32_t* words  # [group][word][centre]
-    CenterCode* centers
+    Py_ssize_t stride
+    int32_t* words  # `stride` for each centre
+    CenterCode* centers  # and one more, infinitely far, to fill up the last group of a list
+    int32_t* everyone  # the list of all centres
     float balance
     float rounding  # of all floating-point steps, relative to |x|^2 + |c|^2
 
@@ -44,46 +46,55 @@ cdef inline int row_levels() noexcept nogil:
 
 
 cdef inline void encode_center(
-    const real* values, Py_ssize_t d, int8_t* line, CenterCode* code, double* residue
+    const real* values, Py_ssize_t d, float* levels, int8_t* line, CenterCode* code,
+    double* residue,
 ) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef int32_t level, signed_sum = 0, size = 0
-    cdef real error, inverse, largest = 1e-15, squared = 0
+    """`levels` is scratch memory for whole vectors, which must be zero past the d values."""
+    cdef Py_ssize_t j, v, n_vectors = (d + WORDS - 1) // WORDS
+    cdef Vec[float] value, level, inverse, zero = splat(<float>0), lowest = splat(<float>-1e-15)
+    cdef Vec[float] signed_sum = zero, size = zero, squared = zero
+    cdef Vec[float] shift = splat(<float>(3 << 22))  # adding it rounds to a whole number
+    cdef float lanes[16]
     for j in range(d):
-        largest = max(largest, <real>fabs(values[j]))
-    code.step = <float>(largest / 127)
-    inverse = 1 / <real>code.step
+        levels[j] = <float>values[j]
+    for v in range(n_vectors):
+        value = load(levels + v * WORDS)
+        lowest = minimum(lowest, minimum(value, zero - value))
+    store(&lanes[0], least(lowest))
+    code.step = lanes[0] / -127
+    inverse = splat(<float>(1 / code.step))
+    for v in range(n_vectors):
+        value = load(levels + v * WORDS) * inverse
+        level = value + shift - shift
+        signed_sum, size = signed_sum + level, size + maximum(level, zero - level)
+        squared = muladd(value - level, value - level, squared)
+        store(levels + v * WORDS, level)
     for j in range(d):
-        level = <int32_t>(values[j] * inverse + <real>128.5) - 128
-        line[j] = level
-        signed_sum += level
-        size += max(level, -level)
-        error = values[j] * inverse - level
-        squared += error * error
-    code.bias, code.spread = -row_levels() * signed_sum, size * code.step
-    residue[0] = 1.002 * sqrt(squared) * code.step
+        line[j] = <int8_t><int32_t>levels[j]
+    code.bias, code.spread = -row_levels() * <int32_t>total(signed_sum), total(size) * code.step
+    residue[0] = 1.002 * sqrt(total(squared)) * code.step
 
 
 cdef inline int encode_centers(Codes* codes, Centers[real]* centers, list owner) except -1:
-    cdef Py_ssize_t c, word, k = centers.count, d = centers.n_features
-    cdef Py_ssize_t room = round_up(k, GROUP), n_words = (d + 3) // 4
+    cdef Py_ssize_t c, k = centers.count, d = centers.n_features, n_words = (d + 3) // 4
     cdef double* residues = <double*>reserve(owner, k * sizeof(double))
-    cdef int32_t* line = <int32_t*>reserve(owner, 4 * n_words)
-    cdef int32_t* words
+    cdef float* levels = <float*>reserve(owner, 4 * (d + WORDS))
+    cdef int32_t* line
     cdef CenterCode* code
     cdef double all_residues = 1e-30, all_spreads = 1e-28
-    codes.n_words, codes.n_groups = n_words, room // GROUP
-    codes.words = <int32_t*>reserve(owner, 4 * room * n_words)
-    codes.centers = <CenterCode*>reserve(owner, room * sizeof(CenterCode))
+    memset(levels, 0, 4 * (d + WORDS))
+    codes.n_words = n_words
+    codes.stride = n_words + 16 if n_words % 256 == 0 else n_words  # see pack_centers
+    codes.words = <int32_t*>reserve(owner, 4 * (k + 1) * codes.stride)
+    codes.centers = <CenterCode*>reserve(owner, (k + 1) * sizeof(CenterCode))
+    codes.everyone = <int32_t*>reserve(owner, 4 * (k + LIST_PADDING))
     codes.rounding = <float>(2 * centers.relative_error + centers.norm_error + 4e-6)
-    memset(codes.words, 0, 4 * room * n_words)
-    line[n_words - 1] = 0
     for c in range(k):
-        code = codes.centers + c
-        encode_center(centers.packed + c * centers.stride, d, <int8_t*>line, code, residues + c)
-        words = codes.words + c // GROUP * GROUP * n_words + c % GROUP
-        for word in range(n_words):
-            words[word * GROUP] = line[word]
+        code, line = codes.centers + c, codes.words + c * codes.stride
+        line[n_words - 1] = 0
+        encode_center(
+            centers.packed + c * centers.stride, d, levels, <int8_t*>line, code, residues + c
+        )
         code.offset = <float>centers.offsets[c]
         code.slack = code.offset * codes.rounding
         all_residues += residues[c]
@@ -91,8 +102,10 @@ cdef inline int encode_centers(Codes* codes, Centers[real]* centers, list owner)
     codes.balance = <float>max(all_residues / all_spreads, 1e-6)
     for c in range(k):
         codes.centers[c].spread = <float>max(codes.centers[c].spread, residues[c] / codes.balance)
-    for c in range(k, room):
-        codes.centers[c] = CenterCode(0, 0, INFINITY, 0, 0)
+    codes.centers[k] = CenterCode(0, 0, INFINITY, 0, 0)
+    memset(codes.words + k * codes.stride, 0, 4 * n_words)
+    for c in range(k + LIST_PADDING):
+        codes.everyone[c] = min(c, k)
     return 0
 
 

@@ -8,6 +8,9 @@ from .scan cimport MAX_BLOCK_ROWS
 from .search cimport find_nearest
 from .vec cimport real
 
+cdef extern from * nogil:
+    void atomic_or "__sync_fetch_and_or"(uint64_t* word, uint64_t bits)
+
 cdef struct Tally:
     Py_ssize_t changed
     Py_ssize_t distances
@@ -20,6 +23,7 @@ cdef struct Job:
     Tally* tallies  # one for each span
     void* bounds
     bint is_fresh  # the bounds are not set yet
+    bint is_shuffled  # a span's rows come from anywhere, so threads share words of `changed`
 
 
 cdef inline Py_ssize_t record_labels(
@@ -40,7 +44,10 @@ cdef inline Py_ssize_t record_labels(
     for i in range(n_changed):
         row = ids[places[i]] if ids else start + places[i]
         job.previous[row], job.labels[row] = job.labels[row], labels[places[i]]
-        job.changed[row >> 6] |= <uint64_t>1 << (row & 63)
+        if job.is_shuffled:
+            atomic_or(job.changed + (row >> 6), <uint64_t>1 << (row & 63))
+        else:
+            job.changed[row >> 6] |= <uint64_t>1 << (row & 63)
     return n_changed
 
 

@@ -1,18 +1,20 @@
-"""The nearest centre of each row, by brute force."""
+"""The nearest centre of each row, and its distance."""
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from .arrays cimport bind
 from .block cimport Block, exact_score, fetch_rows, lanes, own_scores
+from .centers cimport Centers, open_centers, pack_centers
+from .codes cimport Codes, encode_centers
 from .distances cimport distance_of
 from .rank cimport settle
-from .scan cimport MAX_BLOCK_ROWS, Scan, Span, open_exact_scan, run_scan
+from .scan cimport MAX_BLOCK_ROWS, Scan, Span, open_blocks, open_packed_scan, plan_scan, run_scan
 from .score cimport blunt_lanes, sharp_floor
-from .search cimport find_nearest, open_search
-from .source cimport open_source
+from .search cimport MIN_SCREENED_ROWS, can_screen, find_nearest, open_screens
+from .source cimport Source, is_sparse, open_source
 from .vec cimport load, lowest_bit, real, root, store
 
 cnp.import_array()
@@ -70,25 +72,89 @@ cdef void visit(Block[real]* block, Span span) noexcept nogil:
         start += block.count
 
 
-cdef Py_ssize_t run(real* out, rows, centers, labels, distances, int n_threads) except -1:
+cdef class Prepared:
+    """Centres made ready for one kind of rows. Read-only once it is shared."""
+
+    cdef Centers[float] floats
+    cdef Centers[double] doubles
+    cdef Codes codes
+    cdef bint has_codes
+    cdef Py_ssize_t longest  # the most stored values of a sparse row that the error bound covers
+    cdef list owner
+
+
+cdef inline Centers[real]* centers_of(Prepared prepared, Scan[real]* _scan) noexcept:
+    if real is float:
+        return &prepared.floats
+    else:
+        return &prepared.doubles
+
+
+cdef Prepared prepare(Scan[real]* scan, array, dict kept, bint has_distances):
+    """Go only as far as these rows repay, unless the result is to be kept."""
+    cdef const Source* source = scan.source
+    cdef Py_ssize_t longest = source.csr.longest if is_sparse(source) else -1
+    cdef Prepared prepared
+    cdef object kind
+    if kept is not None:
+        kind = Prepared, source.is_double, source.is_unit, source.has_gaps, longest < 0
+        prepared = kept.get(kind)
+        if prepared is not None and prepared.longest >= longest:
+            return prepared
+    prepared = Prepared.__new__(Prepared)
+    prepared.owner, prepared.longest = [], longest
+    cdef Centers[real]* centers = centers_of(prepared, scan)
+    open_centers(centers, source, array, prepared.owner)
+    if kept is not None or source.n_rows > FEW_ROWS or (has_distances and not centers.is_large):
+        pack_centers(centers, prepared.owner)
+    if (kept is not None or source.n_rows >= MIN_SCREENED_ROWS) and can_screen(centers):
+        encode_centers(&prepared.codes, centers, prepared.owner)
+        prepared.has_codes = True
+    if kept is not None:
+        kept[kind] = prepared
+    return prepared
+
+
+cdef Py_ssize_t run(real* out, rows, centers, labels, distances, int n_threads, kept) except -1:
     cdef Scan[real] scan
     cdef Job job
     cdef list owner = []
-    cdef Py_ssize_t n = open_source(rows).n_rows
+    scan.source = open_source(rows)
+    cdef Py_ssize_t n = scan.source.n_rows
+    cdef Prepared prepared = prepare(&scan, centers, kept, distances is not None)
+    scan.centers = centers_of(prepared, &scan)[0]
+    scan.centers.source = scan.source
     bind(&job.labels, labels, n)
     bind(&out, distances, n)
-    job.distances, job.is_exact = out, False
-    if n <= FEW_ROWS:
-        open_exact_scan(&scan, rows, centers, 1, owner)
-        # A distance must not depend on the call's size, and direct ones come from the scores.
-        job.is_exact = scan.centers.is_large or out == NULL
-    if not job.is_exact:
-        open_search(&scan, rows, centers, n_threads, 0, owner)
+    job.distances = out
+    # A distance must not depend on the call's size, and direct ones come from the scores.
+    job.is_exact = n <= FEW_ROWS and (scan.centers.is_large or out == NULL)
+    if job.is_exact:
+        plan_scan(&scan, 1, 1)
+        open_blocks(&scan, 0, 0, owner)
+    else:
+        open_packed_scan(&scan, n_threads, 0, owner)
+        if prepared.has_codes:
+            open_screens(&scan, &prepared.codes, owner)
     return run_scan(&scan, <void*>visit[real], &job)
 
 
-def assign(rows, centers, labels, distances, int n_threads):
-    """Fill `labels` and, unless None, `distances`. Return 0 unless a row got the label -1."""
+def assign(rows, centers, labels, distances, int n_threads, dict kept=None):
+    """Fill `labels` and, unless None, `distances`. Return 0 unless a row got the label -1.
+
+    `kept` holds the prepared centres from call to call. They must not change in between.
+    """
     if open_source(rows).is_double:
-        return run(<double*>NULL, rows, centers, labels, distances, n_threads)
-    return run(<float*>NULL, rows, centers, labels, distances, n_threads)
+        return run(<double*>NULL, rows, centers, labels, distances, n_threads, kept)
+    return run(<float*>NULL, rows, centers, labels, distances, n_threads, kept)
+
+
+def have_same_bytes(cnp.ndarray first not None, cnp.ndarray second not None):
+    """Compare two arrays, of which any that is not C-contiguous counts as different."""
+    cdef Py_ssize_t size = cnp.PyArray_NBYTES(first)
+    return (
+        cnp.PyArray_IS_C_CONTIGUOUS(first)
+        and cnp.PyArray_IS_C_CONTIGUOUS(second)
+        and size == cnp.PyArray_NBYTES(second)
+        and memcmp(cnp.PyArray_DATA(first), cnp.PyArray_DATA(second), size) == 0
+    )

@@ -4,6 +4,7 @@ cimport numpy as cnp
 from libc.string cimport memset
 
 from .arrays cimport bind, reserve, round_up
+from .bands cimport Bands, follow_bands, scratch_for_bands
 from .block cimport Block
 from .centers cimport roundoff
 from .elkan cimport Levels, follow_levels, scratch_for_levels
@@ -19,6 +20,7 @@ cnp.import_array()
 ctypedef fused Bounds:
     Margins
     Levels
+    Bands
     Job  # stands for none
 
 
@@ -26,12 +28,14 @@ cdef inline void follow(Block[real]* block, Span span, Bounds* _kind) noexcept n
     cdef Job* job = <Job*>block.job
     cdef Py_ssize_t start = span.start
     cdef Tally tally = Tally(0, 0, 0)
-    if job.previous:
+    if job.previous and not job.is_shuffled:
         memset(job.changed + start // 64, 0, (span.stop - start + 63) // 64 * 8)
     if Bounds is Margins:
         follow_margins(block, span, &tally)
     elif Bounds is Levels:
         follow_levels(block, span, &tally)
+    elif Bounds is Bands:
+        follow_bands(block, span, &tally)
     else:
         while start < span.stop:
             measure_rows(block, start, NULL, min(block.capacity, span.stop - start), &tally)
@@ -51,6 +55,19 @@ cdef void visit_levels(Block[real]* block, Span span) noexcept nogil:
     follow(block, span, <Levels*>NULL)
 
 
+cdef void visit_bands(Block[real]* block, Span span) noexcept nogil:
+    follow(block, span, <Bands*>NULL)
+
+
+cdef int open_bands(Bands* bands, bounds, Py_ssize_t n, Py_ssize_t k) except -1:
+    bands.band_rows, bands.stride = bounds.band_rows, round_up(k, 16)
+    bind(&bands.order, bounds.order, n)
+    bind(&bands.radii, bounds.radii, n)
+    bind(&bands.margins, bounds.margins, ((n - 1) // bands.band_rows + 1) * bands.stride)
+    bind(&bands.drift, bounds.drift, bands.stride)
+    return 0
+
+
 cdef int open_levels(Levels* levels, bounds, Py_ssize_t n, Py_ssize_t k) except -1:
     levels.per_unit, levels.group_size = 1 / bounds.unit, bounds.group_size
     levels.n_groups = (k + levels.group_size - 1) // levels.group_size
@@ -66,6 +83,7 @@ cdef tuple run(real* values, rows, centers, labels, moves, bounds, int n_threads
     cdef Job job
     cdef Margins margins
     cdef Levels levels
+    cdef Bands bands
     cdef list owner = []
     cdef Py_ssize_t span, scratch_bytes = 0, n = open_source(rows).n_rows
     cdef Tally total = Tally(0, 0, 0)
@@ -75,11 +93,18 @@ cdef tuple run(real* values, rows, centers, labels, moves, bounds, int n_threads
     bind(&job.previous, previous, n)
     bind(&job.changed, changed, (n + 63) // 64)
     job.is_fresh = bounds is None or moves is None or bounds.is_fresh
-    if bounds is not None and bounds.is_by_center:
+    kind = bounds and bounds.kind
+    job.is_shuffled = kind == "bands"
+    if kind == "bands":
+        open_bands(&bands, bounds, n, len(centers))
+        job.bounds, visit = <void*>&bands, <void*>visit_bands[real]
+        scratch_bytes = scratch_for_bands(&bands)
+        memset(job.changed, 0, (n + 63) // 64 * 8)
+    elif kind == "levels":
         open_levels(&levels, bounds, n, len(centers))
         job.bounds, visit = <void*>&levels, <void*>visit_levels[real]
         scratch_bytes = scratch_for_levels(&levels)
-    elif bounds is not None:
+    elif kind == "margins":
         bind(&values, bounds.keys, n)
         margins.keys = values
         bind(&values, bounds.spent, len(centers) + 1)
@@ -93,11 +118,11 @@ cdef tuple run(real* values, rows, centers, labels, moves, bounds, int n_threads
         total.changed += job.tallies[span].changed
         total.distances += job.tallies[span].distances
         total.effort += job.tallies[span].effort
-    return total.changed, total.distances, total.effort / n
+    return total.changed, total.distances, total.effort / n, scan.blocks[0].screen != NULL
 
 
 def reassign(rows, centers, labels, moves, bounds, int n_threads):
-    """Update `labels`. Return the changed rows, the distances taken, and the effort in passes.
+    """Update `labels`. Return (changed rows, distances taken, effort in passes, has screened).
 
     `moves` is None at first. Later it is (previous, changed), to receive a bit for each row that
     changes and that row's old label. `bounds` is None or comes from fastclust._core.bounds.

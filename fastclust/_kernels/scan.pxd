@@ -98,6 +98,14 @@ cdef inline void plan_scan(Scan[real]* scan, Py_ssize_t k, int n_threads) noexce
     scan.n_threads = useful_threads(n_threads, scan.n_spans, n * row_cycles)
 
 
+cdef inline int open_packed_scan(
+    Scan[real]* scan, int n_threads, Py_ssize_t scratch_bytes, list owner
+) except -1:
+    """Finish opening a scan whose source is set and whose centres are packed."""
+    plan_scan(scan, scan.centers.count, n_threads)
+    return open_blocks(scan, scan.centers.count + SPARE_CENTERS, scratch_bytes, owner)
+
+
 cdef inline int open_scan(
     Scan[real]* scan, object rows, object centers, int n_threads, Py_ssize_t scratch_bytes,
     list owner,
@@ -106,8 +114,7 @@ cdef inline int open_scan(
     scan.source = open_source(rows)
     open_centers(&scan.centers, scan.source, centers, owner)
     pack_centers(&scan.centers, owner)
-    plan_scan(scan, scan.centers.count, n_threads)
-    return open_blocks(scan, scan.centers.count + SPARE_CENTERS, scratch_bytes, owner)
+    return open_packed_scan(scan, n_threads, scratch_bytes, owner)
 
 
 cdef inline int open_exact_scan(

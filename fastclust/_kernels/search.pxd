@@ -1,5 +1,6 @@
 """The nearest centre by the fastest exact means: screening where it pays, else all scores."""
 
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from .arrays cimport reserve
@@ -15,7 +16,7 @@ from .source cimport is_sparse
 from .vec cimport BYTE_DOT_LIMIT, HAS_BYTE_DOT, VECTOR_BYTES, real
 
 cdef enum:
-    MIN_SCREENED_ROWS = 256  # fewer do not repay encoding the centres
+    MIN_SCREENED_ROWS = 256  # fewer do not repay encoding the centres, or a trial
     MAX_SCREENED_FEATURES = 16384  # so that sums of byte products fit 31 bits
 
 
@@ -31,21 +32,20 @@ cdef inline double screened_cost(Centers[real]* centers, double n_checks) noexce
     return fixed + n_checks * pair_cost(centers.values, d)
 
 
-cdef inline bint can_screen(Scan[real]* scan) noexcept nogil:
+cdef inline bint can_screen(Centers[real]* centers) noexcept nogil:
     cdef Py_ssize_t c
     cdef double largest = 0
     if not (
         HAS_BYTE_DOT
-        and scan.centers.is_expanded
-        and not is_sparse(scan.source)
-        and scan.source.n_rows >= MIN_SCREENED_ROWS
-        and scan.source.n_features <= MAX_SCREENED_FEATURES
-        and scan.centers.floor_error < 1e24
-        and 1.1 * screened_cost(&scan.centers, 1) < full_cost(&scan.centers)
+        and centers.is_expanded
+        and not is_sparse(centers.source)
+        and centers.n_features <= MAX_SCREENED_FEATURES
+        and centers.floor_error < 1e24
+        and 1.1 * screened_cost(centers, 1) < full_cost(centers)
     ):
         return False
-    for c in range(scan.centers.count):
-        largest = max(largest, <double>scan.centers.offsets[c])
+    for c in range(centers.count):
+        largest = max(largest, <double>centers.offsets[c])
     return 1e-18 < largest < 1e24  # the bounds are in float32
 
 
@@ -64,27 +64,38 @@ cdef inline bint screening_prunes(Scan[real]* scan) noexcept nogil:
     return screened_cost(&scan.centers, n_checks) < full_cost(&scan.centers)
 
 
+cdef inline int open_screens(Scan[real]* scan, const Codes* codes, list owner) except -1:
+    """Let an open scan screen, unless a trial shows that too many centres survive."""
+    cdef Screen* screen
+    cdef Py_ssize_t k = scan.centers.count
+    cdef int thread
+    for thread in range(scan.n_threads):
+        scan.blocks[thread].screen = screen = <Screen*>reserve(owner, sizeof(Screen))
+        screen.codes, screen.n_checks = codes[0], 0
+        screen.listed, screen.n_listed = codes.everyone, k
+        screen.words = <float*>reserve(owner, 2 * codes.n_words * VECTOR_BYTES)
+        memset(screen.words, 0, 2 * codes.n_words * VECTOR_BYTES)
+        screen.lanes = <int32_t*>reserve(owner, (k + 64) * sizeof(int32_t))
+        screen.survivors = <Survivor*>reserve(owner, k * sizeof(Survivor))
+    cdef bint prunes = scan.source.n_rows < MIN_SCREENED_ROWS or screening_prunes(scan)
+    for thread in range(scan.n_threads):
+        if prunes:  # one tile at a time stays in the nearest cache
+            scan.blocks[thread].capacity = 2 * WORDS
+        else:
+            scan.blocks[thread].screen = NULL
+    return 0
+
+
 cdef inline int open_search(
     Scan[real]* scan, object rows, object centers, int n_threads, Py_ssize_t scratch_bytes,
     list owner,
 ) except -1:
     """Do open_scan, for a kernel that calls find_nearest and reads no other score."""
     cdef Codes codes
-    cdef Screen* screen
-    cdef int thread
     open_scan(scan, rows, centers, n_threads, scratch_bytes, owner)
-    if not can_screen(scan):
-        return 0
-    encode_centers(&codes, &scan.centers, owner)
-    for thread in range(scan.n_threads):
-        scan.blocks[thread].screen = screen = <Screen*>reserve(owner, sizeof(Screen))
-        screen.codes, screen.n_checks = codes, 0
-        screen.words = <float*>reserve(owner, 2 * codes.n_words * VECTOR_BYTES)
-        memset(screen.words, 0, 2 * codes.n_words * VECTOR_BYTES)
-        screen.survivors = <Survivor*>reserve(owner, len(centers) * sizeof(Survivor))
-    if not screening_prunes(scan):
-        for thread in range(scan.n_threads):
-            scan.blocks[thread].screen = NULL
+    if scan.source.n_rows >= MIN_SCREENED_ROWS and can_screen(&scan.centers):
+        encode_centers(&codes, &scan.centers, owner)
+        open_screens(scan, &codes, owner)
     return 0
 
 

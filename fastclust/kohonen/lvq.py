@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _kernels
 from .._core.checks import check_choice, check_integer, check_number, check_weights
+from .._core.kept import kept_centers
 from .._core.lessons import Lesson, batch_weights, check_values
 from .._core.lvq import (
     RULES,
@@ -213,7 +214,9 @@ class LVQ(RowClassifier, OnlineLearner):
 
     def _winners(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
         if self._matrix is None:
-            return find_labels(rows, prototypes, resolve_threads(self.n_threads))
+            is_own = prototypes is self.prototypes_
+            kept = kept_centers(self, "prototypes_", rows.n_features) if is_own else prototypes
+            return find_labels(rows, kept, resolve_threads(self.n_threads))
         winners = np.empty(rows.n_rows, np.int32)
         self._measure(rows, prototypes, winners, None, 0)
         return winners

@@ -7,6 +7,7 @@ from reference import distances as reference
 from samples import AWKWARD, blobs
 
 from fastclust import KMeans, nearest
+from fastclust._core import bounds
 
 
 def half_levels(rng, shape):
@@ -59,3 +60,46 @@ def test_bounds_from_screening_keep_lloyd_exact(isa, rng, dtype, metric, algorit
     assert_array_equal(
         pruned.labels_, nearest(X, pruned.cluster_centers_, k=2, metric=metric)[0][:, 0]
     )
+
+
+@pytest.fixture
+def band_steps(monkeypatch):
+    """Use bands from few centres on, whatever they cost, and list the steps that rely on them."""
+    steps, advance = [], bounds.Bands.advance
+    monkeypatch.setattr(bounds, "_BANDED_CENTERS", 100)
+    monkeypatch.setattr(bounds.Pruner, "_band_cost", lambda *_: 0)
+    monkeypatch.setattr(bounds.Bands, "advance", lambda *args: steps.append(advance(*args)))
+    return steps
+
+
+def flat(rng, shape):
+    """Four dimensions, turned into many."""
+    return rng.random((shape[0], 4)) @ rng.standard_normal((4, shape[1]))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [*KINDS, "flat"])
+@pytest.mark.filterwarnings("ignore:Number of distinct")
+def test_bands_keep_lloyd_exact(isa, rng, band_steps, kind, dtype, metric):
+    X = KINDS.get(kind, flat)(rng, (1501, 67)).astype(dtype)
+    options = {"init": X[:203], "tol": 0, "max_iter": 6, "metric": metric}
+    pruned, plain = (KMeans(203, algorithm=a, **options).fit(X) for a in ("auto", "lloyd"))
+    assert_array_equal(pruned.labels_, plain.labels_)
+    assert_array_equal(pruned.cluster_centers_, plain.cluster_centers_)
+
+
+@pytest.mark.parametrize("band_rows", [32, 96, 4096])
+def test_bands_skip_most_centres(isa, rng, band_steps, monkeypatch, band_rows):
+    if isa not in ("avx2", "avx512"):
+        pytest.skip("bands need screening")
+    monkeypatch.setattr(bounds, "band_rows", lambda *_: band_rows)
+    X = flat(rng, (20_000, 64)).astype(np.float32)
+    options = {"init": X[:600], "tol": 0, "max_iter": 15}
+    plain = KMeans(600, algorithm="lloyd", **options).fit(X)
+    fits = [KMeans(600, n_threads=n_threads, **options).fit(X) for n_threads in (1, 3)]
+    for fit in fits:
+        assert_array_equal(fit.cluster_centers_, plain.cluster_centers_)
+    assert fits[0].n_distances_ == fits[1].n_distances_
+    if band_steps and band_rows < 100:  # AVX-512 without VNNI does not screen
+        assert fits[0].n_distances_ < 0.4 * plain.n_distances_
