@@ -11,6 +11,7 @@ from .classify.perceptron import Perceptron as Perceptron
 from .classify.prototypes import PrototypeClassifier as PrototypeClassifier
 from .cluster.choose_k import choose_k as choose_k
 from .cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
+from .cluster.hierarchical import hierarchical_centers as hierarchical_centers
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
 from .image.multilevel import MultilevelFCM as MultilevelFCM

@@ -11,6 +11,7 @@ from .breathing import breathe
 from .checks import as_generator, check_choice, check_integer, check_number
 from .distinct import Condensed, condense
 from .hartigan import check_transferable, transfer
+from .hierarchy import two_level_centers
 from .lloyd import can_prune, iterate, leave_none_empty, pruning_pays
 from .progress import steps
 from .rows import Rows, as_centers
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
     from .checks import RandomState
 
+INITS = ("k-means++", "random", "hierarchical")
 ALGORITHMS = ("auto", "lloyd", "hamerly", "elkan", "hartigan")
 
 
@@ -57,7 +59,7 @@ def fit_kmeans(
     check_number("tol", tol)
     check_choice("algorithm", algorithm, ALGORITHMS)
     if check_choice("refine", refine, ("auto", True, False)) == "auto":
-        refine = isinstance(init, str)
+        refine = isinstance(init, str) and init != "hierarchical"
     is_drawn = isinstance(init, str) or callable(init)
     n_runs = _count_runs(n_init, init, bool(refine))
     n_threads, n_rows = resolve_threads(n_threads), rows.n_rows
@@ -109,9 +111,10 @@ def initial_centers(
     """Return a fresh array of centres in the rows' type, as the option `init` asks."""
     rows = table.rows
     if isinstance(init, str):
-        if check_choice("init", init, ("k-means++", "random")) == "random":
+        if check_choice("init", init, INITS) == "random":
             return random_rows(rows, table.weights, n_clusters, table.mean, rng)
-        return kmeans_plusplus(rows, table.weights, n_clusters, table.mean, rng, n_threads)
+        seed = kmeans_plusplus if init == "k-means++" else two_level_centers
+        return seed(rows, table.weights, n_clusters, table.mean, rng, n_threads)
     centers = as_centers(init(rng) if callable(init) else init, rows.n_features, "init")
     if len(centers) != n_clusters:
         raise ValueError(
@@ -128,6 +131,6 @@ def _count_runs(n_init: Any, init: Any, refine: bool) -> int:
     is_named = isinstance(init, str)
     if isinstance(n_init, str):
         check_choice("n_init", n_init, ("auto",))
-        n_init = 1 if refine or (is_named and init == "k-means++") else 10
+        n_init = 1 if refine or (is_named and init != "random") else 10
     n_init = check_integer("n_init", n_init)
     return n_init if is_named or callable(init) or refine else 1

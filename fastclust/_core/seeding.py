@@ -53,7 +53,7 @@ def random_rows(
         size = 1024 + 4 * count
         is_small = rows.n_rows <= size
         rows, weights = (
-            rows.whole(weights) if is_small else _uniform_sample(rows, weights, size, rng)
+            rows.whole(weights) if is_small else uniform_sample(rows, weights, size, rng)
         )
     n_usable = rows.n_rows if weights is None else np.count_nonzero(weights)
     shares = None if weights is None else weights / weights.sum()
@@ -73,7 +73,7 @@ def kmeans_plusplus(
     size = sample_size(rows, 4096 + 16 * count)
     if size == rows.n_rows:
         return _greedy(Sample(*rows.whole(weights)), count, _n_trials(count), mean, rng, n_threads)
-    rough = _uniform_sample(rows, weights, size // 2, rng)
+    rough = uniform_sample(rows, weights, size // 2, rng)
     guide = _greedy(rough, count, 2, mean, rng, n_threads)
     sample = importance_sample(rows, weights, guide, size, rng, n_threads)
     return _greedy(sample, count, _n_trials(count), mean, rng, n_threads)
@@ -109,7 +109,7 @@ def importance_sample(
     return Sample(rows.subset(ids), shares)
 
 
-def _uniform_sample(
+def uniform_sample(
     rows: Rows, weights: np.ndarray | None, size: int, rng: np.random.Generator
 ) -> Sample:
     if isinstance(rows, SplitRows):

@@ -39,7 +39,7 @@ class FuzzyCMeans(CenterClusterer):
     norm : {"euclidean", "diagonal", "mahalanobis", "gustafson-kessel"}, default="euclidean"
         "diagonal" gives each column a variance of 1, and "mahalanobis" also removes correlations.
         "gustafson-kessel" learns the shape of each cluster.
-    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+    init : {"k-means++", "random", "hierarchical"}, array-like or callable, default="k-means++"
         A refined k-means on an importance sample, random rows, the centres themselves, or a
         function of ``(X, n_clusters, random_state)`` that returns them. A starting centre that is
         nearest to no row is moved to one.

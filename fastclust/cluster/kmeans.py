@@ -24,10 +24,10 @@ class KMeans(CenterClusterer):
     ----------
     n_clusters : int or "auto", default=8
         "auto" lets `choose_k` pick from 2 to at most 40; `n_clusters_` tells which.
-    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
-        Greedy k-means++, random rows, the centres themselves, or a function of
-        ``(X, n_clusters, random_state)`` that returns them. On large inputs k-means++ works on an
-        importance sample.
+    init : {"k-means++", "random", "hierarchical"}, array-like or callable, default="k-means++"
+        Greedy k-means++, random rows, `hierarchical_centers`, the centres themselves, or a
+        function of ``(X, n_clusters, random_state)`` that returns them. On large inputs k-means++
+        works on an importance sample.
     n_init : int or "auto", default="auto"
         Runs from different starts, of which the best is kept. "auto" is 1, or 10 for random or
         callable starts that are not refined.
@@ -43,7 +43,7 @@ class KMeans(CenterClusterer):
     refine : bool or "auto", default="auto"
         Escape local optima by moving centres from where they help least to where they help most,
         before the final iterations. On large inputs the search works on an importance sample.
-        "auto" refines unless you give the start.
+        "auto" refines unless the start is hierarchical or your own.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means: rows count by direction, and centres have length 1.
     random_state : int, Generator or RandomState, optional

@@ -33,7 +33,7 @@ class MiniBatchKMeans(CenterClusterer):
         Rows per step of `fit`. "auto" is 8 for each cluster, at least 4096, and more for very
         sparse rows. If that is half the rows, it is all of them, and the steps are Lloyd's
         iterations.
-    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+    init : {"k-means++", "random", "hierarchical"}, array-like or callable, default="k-means++"
         As in `KMeans`.
     n_init : int or "auto", default="auto"
         Runs from different starts, of which the best is kept. "auto" is 1.
