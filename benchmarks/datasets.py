@@ -10,6 +10,7 @@ import numpy.typing as npt
 from scipy import sparse
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
+GLOSS_VECTORS = Path.home() / ".cache" / "fastclust-benchmarks" / "glosses.npy"
 LABELLED_SETS = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "d31", "birch1", "birch2"]
 
 
@@ -53,6 +54,19 @@ def fashion_mnist() -> np.ndarray:
     with gzip.open(FASHION_MNIST) as file:
         pixels = np.frombuffer(file.read(), np.uint8, offset=16)
     return pixels.reshape(-1, 784) / np.float32(255)
+
+
+def gloss_vectors() -> np.ndarray:
+    """118k x 384 sentence embeddings; see embed.py."""
+    if not GLOSS_VECTORS.exists():
+        raise Unavailable("the sentence embeddings need: python3 -m benchmarks.embed")
+    return np.load(GLOSS_VECTORS)
+
+
+def sift() -> np.ndarray:
+    """5000 x 128 SIFT descriptors as uint8."""
+    with np.load(data_file("tables/sift5k.npz")) as arrays:
+        return arrays["X"]
 
 
 def labelled_set(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -109,6 +123,10 @@ WORKLOADS = {
     "200kx128 k256": (partial(blobs, 200_000, 128, 1000, 0.7), 256),
     "fashion k256": (fashion_mnist, 256),
     "fashion k2048": (fashion_mnist, 2048),
+    "glosses k256": (gloss_vectors, 256),
+    "glosses k2048": (gloss_vectors, 2048),
+    "glosses k16384": (gloss_vectors, 16384),
+    "sift k256": (sift, 256),
     "50kx16 k32": (partial(blobs, 50_000, 16, 50, 1.0), 32),
     "1000x8 k5": (partial(blobs, 1000, 8, 50, 1.0), 5),
     "tfidf k20": (tfidf, 20),

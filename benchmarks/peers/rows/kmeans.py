@@ -13,7 +13,7 @@ from ...quality import assign, finds_every_cluster
 from ..cases import OURS, Race
 
 REQUIREMENTS = [
-    "scikit-learn scikit-image faiss-cpu opencv-python-headless bkmeans",
+    "scikit-learn scikit-image matplotlib faiss-cpu opencv-python-headless bkmeans",
     "scikit-learn-intelex",
     "superkmeans",
 ]
@@ -65,10 +65,12 @@ def by_default(name: str, X: np.ndarray, start: np.ndarray, **options: Any) -> C
     return fitter(name, X, start, random_state=0, **options)
 
 
-def faiss(X: np.ndarray, start: np.ndarray, iterations: int = ITERATIONS) -> Callable:
+def faiss(
+    X: np.ndarray, start: np.ndarray, iterations: int = ITERATIONS, **options: Any
+) -> Callable:
     from faiss import Kmeans
 
-    options = {"min_points_per_centroid": 1, "max_points_per_centroid": NO_SUBSAMPLING}
+    options |= {"min_points_per_centroid": 1, "max_points_per_centroid": NO_SUBSAMPLING}
 
     def fit():
         model = Kmeans(X.shape[1], len(start), niter=iterations, **options)
@@ -133,7 +135,7 @@ LLOYD = {**WIDE, "opencv": opencv}  # OpenCV uses no matrix product, and falls b
 DEFAULT = {name: partial(by_default, path) for name, path in ESTIMATORS.items()}
 MANY_CLUSTERS = {
     OURS: partial(from_start, OUR_KMEANS, iterations=10),
-    "faiss": partial(faiss, iterations=10),
+    "faiss": partial(faiss, iterations=10, use_super_kmeans=True),
     "superkmeans": partial(superkmeans, iterations=10, comparable=True),
 }
 MINI_BATCH = {
@@ -188,8 +190,8 @@ CASES = [
     *races("K1", ["retina k8", "retina k64"], 10, LLOYD),
     *races("K2", ["retina-uint8 k8", "retina-uint8 k64"], 25, LLOYD),
     *races("K3", ["1Mx16 k32"], 4, LLOYD),
-    *races("K4", ["200kx128 k256", "fashion k256"], 3, WIDE),
-    *races("K5", ["fashion k2048"], 2, MANY_CLUSTERS),
+    *races("K4", ["200kx128 k256", "fashion k256", "glosses k256", "sift k256"], 3, WIDE),
+    *races("K5", ["fashion k2048", "glosses k2048", "glosses k16384"], 2, MANY_CLUSTERS),
     *races("K6", LARGE, 4, DEFAULT, slack=1e-6),
     *races("K7", ["1000x8 k5"], 5, LLOYD, against="sklearn"),
     *races("K8", ["1Mx16 k32", "200kx128 k256"], 4, MINI_BATCH, prefix="mini-batch "),

@@ -93,6 +93,7 @@ CASES = [
         ("A2", "1Mx16 k32", 2),
         ("A3", "200kx128 k256", 2),
         ("A3", "fashion k256", 2),
+        ("A3", "glosses k256", 2),
     ]
 ]
 # The fastest peers return no distances, so this is the like-for-like race.
