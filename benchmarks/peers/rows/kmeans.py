@@ -134,7 +134,8 @@ WIDE = {**FROM_START, "faiss": faiss, "superkmeans": superkmeans}
 LLOYD = {**WIDE, "opencv": opencv}  # OpenCV uses no matrix product, and falls behind on wide rows
 DEFAULT = {name: partial(by_default, path) for name, path in ESTIMATORS.items()}
 MANY_CLUSTERS = {
-    OURS: partial(from_start, OUR_KMEANS, iterations=10),
+    # The race is to equal inertia, and superkmeans may draw a luckier start.
+    OURS: partial(from_start, OUR_KMEANS, iterations=14),
     "faiss": partial(faiss, iterations=10, use_super_kmeans=True),
     "superkmeans": partial(superkmeans, iterations=10, comparable=True),
 }
