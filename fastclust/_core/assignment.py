@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .bounds import Pruner
 from .nearest import row_costs, total_cost
+from .pruning import Pruner
 from .rows import Rows
 from .sums import cluster_counts, sum_by_label
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from .. import _kernels
 from .assignment import Assignment
-from .lloyd import can_prune, iterate, pruning_pays
+from .lloyd import iterate
 from .nearest import all_distances
+from .pruning import should_prune
 from .rows import Rows
 from .seeding import Sample, importance_sample, rows_as_centers, sample_size
 
@@ -52,7 +53,7 @@ def breathe(
     else:
         sample = Sample(*rows.whole(weights))
     effort = _LONG_SEARCH if n_input_rows >= 32 * size else 1
-    prune = can_prune(rows) and pruning_pays(rows, k)
+    prune = should_prune(rows, k)
     assignment = Assignment(sample.rows, sample.weights, prune, n_threads)
 
     def settle(start: np.ndarray, n_iter: int) -> _State:

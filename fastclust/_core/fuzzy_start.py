@@ -8,6 +8,7 @@ from .assignment import Assignment
 from .breathing import breathe
 from .distinct import Condensed
 from .kmeans import initial_centers
+from .labels import total_by_label
 from .lloyd import iterate, leave_none_empty
 from .memberships import Model, describe_rows
 from .nearest import find_labels, nearest
@@ -118,7 +119,7 @@ def seed_centers(
     sample = thin_out(table, 64 * n_clusters) if weights is None else table
     if sample is not table:  # a few rows mostly show that no centre is idle
         labels = find_labels(sample.rows, centers, n_threads)
-        if np.bincount(labels + 1, minlength=n_clusters + 1)[1:].all():
+        if total_by_label(labels, None, n_clusters).all():
             return Start(centers, 0)
     assignment = new_assignment(rows, weights, False, n_threads)
     assignment.start(centers)

@@ -8,6 +8,7 @@ from math import isqrt
 import numpy as np
 
 from .assignment import Assignment
+from .labels import members_by_label, total_by_label
 from .lloyd import iterate
 from .nearest import find_labels, row_costs
 from .rows import Rows
@@ -44,11 +45,10 @@ def two_level_centers(
     if not costs.max() < np.finfo(float).max / len(costs):
         rows.refuse()
     if weights is not None:
-        labels[weights == 0] = -1
         costs *= weights / weights.max()
-    sizes = np.bincount(labels + 1, minlength=len(coarse) + 1)
-    members = np.split(labels.astype(np.int16).argsort(kind="stable"), sizes.cumsum()[:-1])[1:]
-    shares = _apportion(count, np.bincount(labels + 1, costs, len(sizes))[1:], sizes[1:])
+    members = members_by_label(labels, weights, len(coarse))
+    sizes = np.array([len(ids) for ids in members])
+    shares = _apportion(count, total_by_label(labels, costs, len(coarse)), sizes)
     centers = []
     for ids, share in zip(members, shares.tolist(), strict=True):
         most = max(sample_size(rows, rows.n_rows // 4), 8 * share)  # never a copy of all rows

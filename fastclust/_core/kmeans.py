@@ -12,11 +12,13 @@ from .checks import as_generator, check_choice, check_integer, check_number
 from .distinct import Condensed, condense
 from .hartigan import check_transferable, transfer
 from .hierarchy import two_level_centers
-from .lloyd import can_prune, iterate, leave_none_empty, pruning_pays
+from .lloyd import iterate, leave_none_empty
 from .progress import steps
-from .rows import Rows, as_centers
-from .seeding import kmeans_plusplus, random_rows, unit_length
+from .pruning import should_prune
+from .rows import Rows
+from .seeding import kmeans_plusplus, random_rows
 from .split.assignment import new_assignment
+from .starts import given_units
 from .sums import mean_variance
 from .threads import resolve_threads
 
@@ -68,14 +70,14 @@ def fit_kmeans(
     if algorithm == "hartigan":
         check_transferable(rows)
     tolerance = tol and tol * mean_variance(rows, weights, mean, n_threads)
-    prune = pruning_pays(rows, n_clusters) if algorithm == "auto" else algorithm != "lloyd"
+    prune = should_prune(rows, n_clusters, algorithm)
     rng: Any = as_generator(random_state) if is_drawn or refine else None
 
     def run() -> KMeansFit:
         centers = initial_centers(init, table, n_clusters, rng, n_threads)
         if refine:
             centers = breathe(rows, weights, centers, mean, tolerance, rng, n_threads, n_rows)
-        assignment = new_assignment(rows, weights, prune and can_prune(rows), n_threads, algorithm)
+        assignment = new_assignment(rows, weights, prune, n_threads, algorithm)
         centers, n_iter = iterate(
             assignment, centers, steps(max_iter, "k-means", verbose), tolerance
         )
@@ -115,16 +117,7 @@ def initial_centers(
             return random_rows(rows, table.weights, n_clusters, table.mean, rng)
         seed = kmeans_plusplus if init == "k-means++" else two_level_centers
         return seed(rows, table.weights, n_clusters, table.mean, rng, n_threads)
-    centers = as_centers(init(rng) if callable(init) else init, rows.n_features, "init")
-    if len(centers) != n_clusters:
-        raise ValueError(
-            f"init has {len(centers)} centres, but n_clusters={n_clusters}. Make them agree."
-        )
-    if rows.is_unit:
-        centers = unit_length(centers)
-    if centers.itemsize > rows.dtype.itemsize:
-        centers = centers.clip(np.finfo(rows.dtype).min, np.finfo(rows.dtype).max)
-    return centers.astype(rows.dtype)
+    return given_units(init(rng) if callable(init) else init, rows, n_clusters)
 
 
 def _count_runs(n_init: Any, init: Any, refine: bool) -> int:

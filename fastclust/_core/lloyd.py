@@ -6,18 +6,7 @@ import numpy as np
 
 from .. import _kernels
 from .assignment import Assignment
-from .rows import Rows
 from .sums import cluster_counts, cluster_means
-
-
-def pruning_pays(rows: Rows, n_clusters: int) -> bool:
-    """Say whether testing a bound costs clearly less than measuring a row."""
-    return n_clusters * (rows.n_features + 4) * rows.dtype.itemsize > 256
-
-
-def can_prune(rows: Rows) -> bool:
-    """With gaps the cosine renormalises each centre for each row, which no drift bounds."""
-    return not (rows.is_unit and rows.has_gaps)
 
 
 def iterate(

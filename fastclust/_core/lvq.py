@@ -7,6 +7,7 @@ import numpy as np
 
 from .checks import check_integer, check_number
 from .kmeans import fit_kmeans
+from .labels import members_by_label
 from .rows import Rows
 from .sums import cluster_means, sum_by_label
 
@@ -64,9 +65,7 @@ def class_centers(
     centers, ends = np.repeat(means, counts, axis=0), counts.cumsum()
     if counts.max() == 1:
         return centers
-    usable = np.arange(rows.n_rows) if weights is None else np.flatnonzero(weights)
-    sizes = np.bincount(targets[usable], minlength=len(counts))
-    members = np.split(usable[targets[usable].argsort(kind="stable")], sizes.cumsum()[:-1])
+    members = members_by_label(targets, weights, len(counts))
     for c in np.flatnonzero(counts > 1):
         ids, size = members[c], _SAMPLE_ROWS + _SAMPLE_ROWS_PER_PROTOTYPE * counts[c]
         if len(ids) > size:

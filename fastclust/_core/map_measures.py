@@ -3,6 +3,7 @@
 import numpy as np
 
 from .grid import ADJACENT, Grid
+from .labels import total_by_label
 from .nearest import find_labels, find_nearest
 from .rows import Rows
 
@@ -15,7 +16,7 @@ def coordinates(rows: Rows, units: np.ndarray, n_columns: int, n_threads: int) -
 
 
 def hits(rows: Rows, weights: np.ndarray | None, units: np.ndarray, n_threads: int) -> np.ndarray:
-    return np.bincount(find_labels(rows, units, n_threads) + 1, weights, len(units) + 1)[1:]
+    return total_by_label(find_labels(rows, units, n_threads), weights, len(units))
 
 
 def summed_distances(

@@ -13,9 +13,10 @@ from .breathing import breathe
 from .checks import as_generator, check_choice, check_integer, check_number
 from .distinct import Condensed, condense
 from .kmeans import check_n_clusters, initial_centers
-from .lloyd import can_prune, iterate, leave_none_empty, pruning_pays
+from .lloyd import iterate, leave_none_empty
 from .nearest import find_labels, row_costs, total_cost
 from .progress import steps
+from .pruning import should_prune
 from .rows import Rows
 from .seeding import importance_sample, rows_as_centers, sample_size
 from .split.assignment import new_assignment
@@ -73,7 +74,7 @@ def fit_minibatch(
     rows, weights = table.rows, table.weights
 
     size = _integer_or_auto("batch_size", batch_size, _suitable_size(rows, n_clusters))
-    prune = can_prune(rows) and pruning_pays(rows, n_clusters)
+    prune = should_prune(rows, n_clusters)
 
     def run() -> MiniBatchFit:
         centers = _seed(table, init, n_clusters, bool(refine), rng, n_threads)

@@ -1,4 +1,4 @@
-"""Starting places for the units of maps, competitive layers and LVQ."""
+"""Starts that take no random draws: the user's own, midpoints and principal axes."""
 
 from typing import Any
 
@@ -17,7 +17,9 @@ def given_units(init: Any, rows: Rows, count: int) -> np.ndarray:
     """Return a checked copy of the user's start, in the rows' type."""
     units = as_centers(init, rows.n_features, "init")
     if len(units) != count:
-        raise ValueError(f"init has {len(units)} rows, but there are {count} units to start.")
+        raise ValueError(
+            f"init has {len(units)} centres, but the model has {count}. Make them agree."
+        )
     return in_type_of(rows, unit_length(units) if rows.is_unit else units)
 
 

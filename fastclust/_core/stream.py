@@ -10,6 +10,7 @@ import numpy as np
 from .. import _kernels
 from .checks import as_generator, check_choice, check_integer, check_number
 from .filling import AUTO, Filler, check_forgetting
+from .labels import total_by_label
 from .neighbourhoods import neighbourhood_number
 from .progress import steps
 from .rows import Rows, as_centers
@@ -121,7 +122,7 @@ def learn_in_order(
 def are_bunched(labels: np.ndarray, n_clusters: int) -> bool:
     """Say whether the clusters' shares change along the table far more than chance allows."""
     parts = np.array_split(labels, _STRETCHES)
-    counts = np.array([np.bincount(part + 1, minlength=n_clusters + 1)[1:] for part in parts])
+    counts = np.array([total_by_label(part, None, n_clusters) for part in parts])
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     if not counts.size:
         return False

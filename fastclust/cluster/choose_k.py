@@ -1,9 +1,7 @@
 """The choice of the number of clusters."""
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
 from itertools import accumulate
 from math import isqrt
 from typing import Any, NamedTuple
@@ -15,19 +13,18 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
-from .._core import validity
 from .._core.checks import as_generator, check_choice, check_integer
 from .._core.distinct import Condensed, condense
 from .._core.fuzzy_start import thin_out
 from .._core.growth import grow_centers
-from .._core.nearest import all_distances
 from .._core.progress import steps
-from .._core.rows import METRICS, as_centers, as_rows
+from .._core.rows import METRICS, as_rows
 from .._core.sparse import Csr
 from .._core.split.opening import split_rows
 from .._core.sums import inspect_values
 from .._core.threads import resolve_threads
 from .._estimator import CenterClusterer
+from ._indices import INDICES, Trial
 
 _AUTO_MOST = 40
 _PEAK_HEIGHT = 0.7  # more than the silhouette of data without clusters
@@ -53,70 +50,6 @@ class Choice(NamedTuple):
     scores: dict[int, float]
     estimator: Any
     at_edge: bool
-
-
-@dataclass
-class _Trial:
-    """A fitted estimator and the rows that judge it."""
-
-    model: Any
-    table: Condensed
-    n_threads: int
-
-    def measure(self, points: Any = None) -> np.ndarray:
-        """Return distances to the centres under the model's norm, from the rows by default."""
-        rows = self.table.rows if points is None else self.table.rows.like(points)
-        if getattr(self.model, "scales_", None) is not None:
-            return self.model.transform(rows.data)
-        centers = as_centers(self.model.cluster_centers_, rows.n_features)
-        distances = all_distances(rows, centers, self.n_threads)
-        return np.sqrt(2 * distances) if rows.is_unit else distances  # chords of the unit sphere
-
-    @cached_property
-    def distances(self) -> np.ndarray:
-        return self.measure()
-
-    @property
-    def weights(self) -> np.ndarray:
-        return validity.Partition.of(self.distances, self.table.weights).weights
-
-    @property
-    def partition(self) -> validity.Partition:
-        memberships = self.model.predict_proba(self.table.rows.data)
-        return validity.Partition.of(memberships, self.table.weights)
-
-    @property
-    def reaches(self) -> np.ndarray:
-        return self.measure(self.table.mean[None])[0].astype(np.float64)
-
-    @property
-    def smallest_gap(self) -> float:
-        between = self.measure(self.model.cluster_centers_)
-        return float(between[~np.eye(len(between), dtype=bool)].min())
-
-    @property
-    def m(self) -> float:
-        return getattr(self.model, "m_", 2)
-
-
-class _Index(NamedTuple):
-    compute: Callable[[_Trial], float]
-    best: Callable[..., int]
-    is_fuzzy: bool = True
-
-
-_INDICES = {
-    "silhouette": _Index(lambda t: validity.silhouette(t.distances, t.weights), max, False),
-    "calinski_harabasz": _Index(
-        lambda t: validity.calinski_harabasz(t.distances, t.reaches, t.weights), max, False
-    ),
-    "partition_coefficient": _Index(lambda t: t.partition.normalized_coefficient(), max),
-    "partition_entropy": _Index(lambda t: t.partition.entropy(), min),
-    "xie_beni": _Index(lambda t: t.partition.xie_beni(t.distances, t.smallest_gap, t.m), min),
-    "fukuyama_sugeno": _Index(
-        lambda t: t.partition.fukuyama_sugeno(t.distances, t.reaches, t.m), min
-    ),
-}
 
 
 def choose_k(
@@ -208,8 +141,8 @@ def _search(
 ) -> Choice | None:
     """Return None if X has too few distinct rows for any of the rising `counts`."""
     options = _check_estimator(estimator)
-    name = check_choice("index", index, ("auto", *_INDICES))
-    rule = _INDICES["silhouette" if name == "auto" else name]
+    name = check_choice("index", index, ("auto", *INDICES))
+    rule = INDICES["silhouette" if name == "auto" else name]
     if rule.is_fuzzy and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"index={index!r} needs memberships. Pass estimator=FuzzyCMeans().")
     n_threads = resolve_threads(options.get("n_threads"))
@@ -234,7 +167,7 @@ def _search(
         model = fit(start, data, table.weights, **quiet, **fixed)
         if not hasattr(model, "cluster_centers_"):
             raise TypeError(f"choose_k needs cluster_centers_, which {estimator!r} does not have.")
-        return rule.compute(_Trial(model, table, n_threads))
+        return rule.compute(Trial(model, table, n_threads))
 
     quiet = {name: False for name in ("verbose", "second_pass") if name in options}
     fixed: dict[str, float] = {}

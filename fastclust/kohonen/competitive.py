@@ -12,6 +12,7 @@ from .._core.assignment import Assignment
 from .._core.checks import check_choice, check_integer, check_number, check_weights
 from .._core.grid import MAX_UNITS
 from .._core.kmeans import check_n_clusters
+from .._core.labels import total_by_label
 from .._core.lessons import Lesson, batch_weights
 from .._core.lloyd import leave_none_empty
 from .._core.nearest import find_labels, total_cost
@@ -112,7 +113,7 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
         weights = check_weights(sample_weight, rows.n_rows)
         self._fit_online(rows, None, weights)
         self._label(rows, weights)
-        hits = np.bincount(self.labels_ + 1, weights, len(self.cluster_centers_) + 1)[1:]
+        hits = total_by_label(self.labels_, weights, len(self.cluster_centers_))
         if self.conscience_rate and not hits.all():  # the conscience could not use every unit
             assignment = Assignment(rows, weights, False, resolve_threads(self.n_threads))
             assignment.start(self.cluster_centers_)

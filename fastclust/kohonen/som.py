@@ -15,6 +15,7 @@ from .._core.checks import as_generator, check_choice, check_integer
 from .._core.distinct import condense
 from .._core.grid import Grid
 from .._core.kmeans import fit_kmeans
+from .._core.labels import total_by_label
 from .._core.lessons import Lesson, batch_weights, check_squares
 from .._core.map_measures import coordinates, hits, mean_of, summed_distances, summed_tears
 from .._core.nearest import find_labels
@@ -236,7 +237,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         """Set `labels_`, and return the weight on each unit."""
         units, n_threads = self.cluster_centers_, resolve_threads(self.n_threads)
         self.labels_ = find_labels(rows, units, n_threads)
-        return np.bincount(self.labels_ + 1, weights, len(units) + 1)[1:].astype(np.float64)
+        return total_by_label(self.labels_, weights, len(units)).astype(np.float64)
 
     def _total(self, job: Callable[..., Any], X: ArrayLike, sample_weight: Any, *args: Any) -> Any:
         """Sum a measure of the map over the rows of X."""

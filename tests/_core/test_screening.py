@@ -7,7 +7,7 @@ from reference import distances as reference
 from samples import AWKWARD, blobs
 
 from fastclust import KMeans, nearest
-from fastclust._core import bounds
+from fastclust._core import bounds, pruning
 
 
 def half_levels(rng, shape):
@@ -66,8 +66,8 @@ def test_bounds_from_screening_keep_lloyd_exact(isa, rng, dtype, metric, algorit
 def band_steps(monkeypatch):
     """Use bands from few centres on, whatever they cost, and list the steps that rely on them."""
     steps, advance = [], bounds.Bands.advance
-    monkeypatch.setattr(bounds, "_BANDED_CENTERS", 100)
-    monkeypatch.setattr(bounds.Pruner, "_band_cost", lambda *_: 0)
+    monkeypatch.setattr(pruning, "_BANDED_CENTERS", 100)
+    monkeypatch.setattr(pruning.Pruner, "_band_cost", lambda *_: 0)
     monkeypatch.setattr(bounds.Bands, "advance", lambda *args: steps.append(advance(*args)))
     return steps
 
