@@ -13,7 +13,8 @@ from .lloyd import iterate
 from .nearest import all_distances
 from .pruning import should_prune
 from .rows import Rows
-from .seeding import Sample, importance_sample, rows_as_centers, sample_size
+from .samples import Sample, importance_sample, sample_size
+from .seeding import rows_as_centers
 
 _MAX_BREATHS = 12
 _MAX_FAILURES = 2

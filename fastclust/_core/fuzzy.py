@@ -10,12 +10,13 @@ import numpy as np
 from .alternation import M_LADDER, Alternation, Run, Summer, covariances, gaps, separation
 from .checks import as_generator, check_choice, check_integer, check_number
 from .distinct import Condensed, condense
-from .fuzzy_start import crisp_centers, find_start, noise_distance, thin_out
+from .fuzzy_start import crisp_centers, find_start, noise_distance
 from .kmeans import check_n_clusters
 from .memberships import MAX_M, Model, fuzzy_cost, fuzzy_labels, label_rows, soft_sums
 from .norms import NORMS, Norm, Whitening, diagonal_norm, whiten
 from .progress import steps
 from .rows import Rows
+from .samples import thin_out
 from .second_pass import new_centers
 from .split.rows import SplitRows
 from .sums import cluster_means, mean_variance

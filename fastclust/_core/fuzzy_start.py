@@ -13,9 +13,8 @@ from .lloyd import iterate, leave_none_empty
 from .memberships import Model, describe_rows
 from .nearest import find_labels, nearest
 from .norms import Norm
-from .seeding import sample_size
+from .samples import thin_out
 from .split.assignment import new_assignment
-from .split.rows import SplitRows
 from .sums import mean_variance
 
 SAMPLE_VALUES = 1 << 20  # in a sample that is copied to float64
@@ -28,32 +27,6 @@ _NOISE_MARGIN = 2.5  # times the distance from the centres that holds three rows
 class Start(NamedTuple):
     centers: np.ndarray
     n_empty: int  # nonzero only if there are fewer distinct rows than clusters
-
-
-def even_places(count: int) -> np.ndarray:
-    """Return a number in each of `count` equal parts of [0, 1), in step with no period of rows."""
-    parts = np.arange(count, dtype=np.float64)
-    turns = parts * parts * 0.6180339887498949
-    return (parts + (turns - np.floor(turns))) / count
-
-
-def thin_out(table: Condensed, wanted: int) -> Condensed:
-    """Return about `wanted` rows, spread over the table, or the table itself if it is small."""
-    size = sample_size(table.rows, wanted)
-    is_split = isinstance(table.rows, SplitRows)
-    if size == table.rows.n_rows:
-        return Condensed(*table.rows.whole(table.weights), table.mean, None) if is_split else table
-    places = even_places(size)
-    if isinstance(table.rows, SplitRows):
-        return Condensed(table.rows.sample(table.weights, places), None, table.mean, None)
-    if table.weights is None:
-        ids, weights = (places * table.rows.n_rows).astype(np.intp), None
-    else:
-        cumulative = table.weights.cumsum()
-        found = cumulative.searchsorted(places * cumulative[-1], "right")
-        ids, counts = np.unique(found, return_counts=True)
-        weights = counts.astype(np.float64)
-    return Condensed(table.rows.subset(ids), weights, table.mean, None)
 
 
 def find_start(

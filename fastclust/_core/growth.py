@@ -7,7 +7,8 @@ import numpy as np
 from .distinct import Condensed
 from .fuzzy_start import seed_centers
 from .nearest import find_labels, row_costs
-from .seeding import draw, rows_as_centers
+from .samples import draw
+from .seeding import rows_as_centers
 
 
 def grow_centers(

@@ -12,7 +12,8 @@ from .labels import members_by_label, total_by_label
 from .lloyd import iterate
 from .nearest import find_labels, row_costs
 from .rows import Rows
-from .seeding import Sample, random_rows, sample_size, uniform_sample
+from .samples import Sample, broad_sample, copy_rows, sample_size
+from .seeding import random_rows
 
 _ROWS_PER_CENTER = 128  # more would hardly move a centre
 _ITERATIONS = 6
@@ -31,7 +32,7 @@ def two_level_centers(
     def thin(rows: Rows, weights: np.ndarray | None, n_centers: int) -> Sample:
         size = sample_size(rows, 2048 + _ROWS_PER_CENTER * n_centers)
         if size < rows.n_rows:
-            return uniform_sample(rows, weights, size, rng)
+            return broad_sample(rows, weights, size, rng)
         return Sample(*rows.whole(weights))
 
     def cluster(sample: Sample, n_centers: int) -> np.ndarray:
@@ -55,7 +56,7 @@ def two_level_centers(
         if len(ids) > most:
             ids = np.sort(rng.choice(ids, most, replace=False))
         if share:
-            group = Sample(rows.subset(ids), None if weights is None else weights[ids])
+            group = Sample(copy_rows(rows, ids), None if weights is None else weights[ids])
             centers.append(cluster(group, share))
     return np.resize(np.concatenate(centers), (count, rows.n_features))
 

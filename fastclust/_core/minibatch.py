@@ -18,7 +18,8 @@ from .nearest import find_labels, row_costs, total_cost
 from .progress import steps
 from .pruning import should_prune
 from .rows import Rows
-from .seeding import importance_sample, rows_as_centers, sample_size
+from .samples import importance_sample, sample_size
+from .seeding import rows_as_centers
 from .split.assignment import new_assignment
 from .split.rows import SplitRows
 from .sums import check_sums, cluster_counts, cluster_means, cluster_weights, sum_by_label

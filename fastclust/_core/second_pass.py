@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from .distinct import Condensed
-from .fuzzy_start import SAMPLE_VALUES, thin_out, weighted_quantile
+from .fuzzy_start import SAMPLE_VALUES, weighted_quantile
 from .memberships import Model, describe_rows, label_rows
 from .nearest import find_labels
 from .norms import Norm
 from .rows import Rows
+from .samples import thin_out
 
 _AMBIGUOUS_SHARE = 0.1
 _MAX_ROWS = 1 << 15  # clustered again

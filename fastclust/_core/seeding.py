@@ -1,33 +1,16 @@
 """Starting centres: rows drawn at random, or by greedy k-means++."""
 
 from math import log
-from typing import NamedTuple
 
 import numpy as np
 
 from .. import _kernels
-from .nearest import all_distances, find_labels, row_costs
+from .nearest import all_distances, row_costs
 from .rows import Rows
+from .samples import Sample, draw, importance_sample, sample_size, uniform_sample
 from .split.rows import SplitRows
-from .split.sampling import draw_by_importance
 
 _POOL_VALUES = 1 << 22  # in the matrix of distances from candidates to rows
-_SAMPLE_BYTES = 32 << 20  # or a quarter of the rows, whichever is more
-_SPLIT_SAMPLE_BYTES = 96 << 20
-
-
-class Sample(NamedTuple):
-    """Weighted rows that stand for a larger set."""
-
-    rows: Rows
-    weights: np.ndarray | None
-
-
-def draw(masses: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw row numbers with replacement, in proportion to `masses`."""
-    cumulative = masses.cumsum()
-    points = np.minimum(rng.random(count) * cumulative[-1], np.nextafter(cumulative[-1], 0))
-    return np.minimum(cumulative.searchsorted(points, "right"), len(masses) - 1)
 
 
 def rows_as_centers(rows: Rows, ids: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -55,8 +38,8 @@ def random_rows(
         rows, weights = (
             rows.whole(weights) if is_small else uniform_sample(rows, weights, size, rng)
         )
-    n_usable = rows.n_rows if weights is None else np.count_nonzero(weights)
     shares = None if weights is None else weights / weights.sum()
+    n_usable = rows.n_rows if shares is None else np.count_nonzero(shares)
     ids = rng.choice(rows.n_rows, min(count, n_usable), replace=False, p=shares)
     return rows_as_centers(rows, np.resize(ids, count), mean)
 
@@ -77,45 +60,6 @@ def kmeans_plusplus(
     guide = _greedy(rough, count, 2, mean, rng, n_threads)
     sample = importance_sample(rows, weights, guide, size, rng, n_threads)
     return _greedy(sample, count, _n_trials(count), mean, rng, n_threads)
-
-
-def sample_size(rows: Rows, wanted: int) -> int:
-    """Return the size of a sample that is worth drawing and fits in memory, or that of the rows."""
-    row_bytes = rows.values_per_row * rows.dtype.itemsize
-    if isinstance(rows, SplitRows):  # a quarter of these may be more than the memory
-        wanted = min(wanted, max(_SPLIT_SAMPLE_BYTES // row_bytes, wanted // 16))
-    if rows.n_rows <= 2 * wanted:
-        return rows.n_rows
-    return min(wanted, max(_SAMPLE_BYTES // row_bytes, rows.n_rows // 4))
-
-
-def importance_sample(
-    rows: Rows,
-    weights: np.ndarray | None,
-    centers: np.ndarray,
-    size: int,
-    rng: np.random.Generator,
-    n_threads: int,
-) -> Sample:
-    """Draw about `size` rows, favouring those far from `centers` and those in small clusters.
-
-    The weights undo the bias, so that a small, remote group is seen and counts for what it is.
-    """
-    if isinstance(rows, SplitRows):
-        return Sample(*draw_by_importance(rows, weights, centers, size, rng, n_threads))
-    labels = find_labels(rows, centers, n_threads)
-    costs = row_costs(rows, centers, labels, weights, n_threads)
-    ids, shares = _kernels.sample.draw(labels, costs, weights, len(centers), rng.random(size))
-    return Sample(rows.subset(ids), shares)
-
-
-def uniform_sample(
-    rows: Rows, weights: np.ndarray | None, size: int, rng: np.random.Generator
-) -> Sample:
-    if isinstance(rows, SplitRows):
-        return Sample(rows.sample(weights, rng.random(size)), None)
-    ids = rng.integers(rows.n_rows, size=size) if weights is None else draw(weights, size, rng)
-    return Sample(rows.subset(np.sort(ids)), None)
 
 
 def _n_trials(count: int) -> int:

@@ -15,10 +15,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._core.checks import as_generator, check_choice, check_integer
 from .._core.distinct import Condensed, condense
-from .._core.fuzzy_start import thin_out
 from .._core.growth import grow_centers
 from .._core.progress import steps
 from .._core.rows import METRICS, as_rows
+from .._core.samples import thin_out
 from .._core.sparse import Csr
 from .._core.split.opening import split_rows
 from .._core.sums import inspect_values

@@ -56,7 +56,7 @@ def hierarchical_centers(
     >>> hierarchical_centers(np.random.default_rng(0).random((5000, 32)), 500).shape
     (500, 32)
     """
-    rows = split_rows(X, metric) or as_rows(X, metric, allow_sparse=True)
+    rows = split_rows(X, metric, n_threads) or as_rows(X, metric, allow_sparse=True)
     n_clusters, n_threads = check_n_clusters(n_clusters, rows.n_rows), resolve_threads(n_threads)
     table = condense(rows, rows.weigh(sample_weight), n_threads)
     return initial_centers("hierarchical", table, n_clusters, as_generator(random_state), n_threads)

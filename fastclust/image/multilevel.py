@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.checks import check_choice, check_integer, check_number
 from .._core.fuzzy import FuzzyFit, fit_fuzzy
-from .._core.fuzzy_start import even_places
 from .._core.memberships import Model, describe_rows
 from .._core.nearest import find_labels
 from .._core.rows import Rows, as_centers
+from .._core.samples import even_places
 from .._core.threads import resolve_threads
 from ..cluster.fuzzy import warn_if_merged
 from .colours import dark_to_light

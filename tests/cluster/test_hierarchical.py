@@ -1,10 +1,14 @@
+import tracemalloc
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 from scipy import sparse
 
 from fastclust import KMeans, MiniBatchKMeans, hierarchical_centers, nearest
+from fastclust._core import samples
 
 
 def inertia(X, centers):
@@ -50,3 +54,33 @@ def test_sparse_rows_under_cosine():
 def test_few_distinct_rows_all_become_centres():
     X = np.tile(np.eye(5), (2000, 1))
     assert inertia(X, hierarchical_centers(X, 30, random_state=0)) == 0
+
+
+def test_heavy_rows_leave_centres_for_the_rest(rng):
+    X, weights = rng.random((30_000, 4)), np.ones(30_000)
+    weights[:3] = 1e9
+    centers = hierarchical_centers(X, 36, sample_weight=weights, random_state=0)
+    assert nearest(X[:3], centers)[1].max() < 1e-4
+    assert inertia(X, centers) < 1.3 * inertia(X, hierarchical_centers(X, 36, random_state=0))
+
+
+@pytest.mark.parametrize("init", ["random", "hierarchical"])
+def test_weights_whose_shares_underflow(rng, init):
+    X, weights = rng.random((100, 3)), np.full(100, 1e-200)
+    weights[0] = 1e140
+    model = KMeans(9, init=init, refine=False, random_state=0).fit(X, sample_weight=weights)
+    assert_allclose(model.cluster_centers_[model.labels_[0]], X[0])
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, pd.DataFrame])
+def test_a_sample_of_bytes_is_not_widened(rng, monkeypatch, store):
+    monkeypatch.setattr(samples, "_SAMPLE_BYTES", 1000)
+    X = rng.integers(0, 256, (40_000, 200), np.uint8)
+    expected = hierarchical_centers(X.astype(np.float32), 100, random_state=0)
+    table = store(X)
+    tracemalloc.start()
+    centers = hierarchical_centers(table, 100, random_state=0, n_threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(centers, expected)
+    assert peak < 0.7 * X.nbytes

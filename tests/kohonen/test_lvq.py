@@ -182,7 +182,7 @@ def test_a_stream_that_starts_with_constant_rows_still_learns(rng):
         ({"prototypes_per_class": [0.5, 0.5]}, "n_prototypes"),
         ({"prototypes_per_class": 10**9}, "at most"),
         ({"n_prototypes": 1}, "at least 2"),
-        ({"init": np.eye(3, 2)}, "2 units"),
+        ({"init": np.eye(3, 2)}, "the model has 2"),
         ({"rule": "gmlvq", "n_components": 3}, "n_components"),
     ],
 )

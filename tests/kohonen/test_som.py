@@ -231,7 +231,7 @@ def test_a_large_map_needs_no_matrix_of_unit_pairs(rng, algorithm):
         ({"radius": 0}, "radius"),
         ({"learning_rate": 2}, "learning_rate"),
         ({"schedule": "cosine"}, "schedule"),
-        ({"init": np.zeros((3, 2))}, "100 units"),
+        ({"init": np.zeros((3, 2))}, "the model has 100"),
     ],
 )
 def test_bad_options(options, message):
