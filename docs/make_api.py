@@ -45,7 +45,7 @@ def entry(name: str, member: Any) -> Iterator[str]:
         return
     for method_name, method in inspect.getmembers(member, inspect.isroutine):
         is_ours = str(getattr(method, "__module__", "")).startswith("fastclust")
-        if is_ours and not method_name.startswith("_"):
+        if is_ours and method_name == method_name.strip("_"):
             yield f"#### `{signature(f'{name}.{method_name}', method)}`"
             yield from sections(method)
 

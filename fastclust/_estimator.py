@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -118,7 +118,6 @@ class CenterClusterer(
     """A clusterer that gives each row to the nearest of `cluster_centers_`."""
 
     cluster_centers_: np.ndarray
-    labels_: np.ndarray
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         raise NotImplementedError
@@ -175,6 +174,15 @@ class CenterClusterer(
                 ConvergenceWarning,
                 stacklevel=4,
             )
+
+    @cached_property
+    def labels_(self) -> np.ndarray:
+        """Each row's cluster. A fit stores it, so this runs only for a model that has none."""
+        check_is_fitted(self)
+        raise AttributeError(
+            f"This {type(self).__name__} has no labels_. The lazy labels of a fit on Dask are not "
+            "saved, pickled or copied. Call predict(X) to get them again."
+        )
 
     @property
     def n_clusters_(self) -> int:

@@ -55,9 +55,7 @@ class Spool:
                 self._held.resize(shape, refcheck=False)
             return self._held
         with self._file:
-            array = np.memmap(self._file, self._held.dtype, "r+", shape=shape)
-        array.filename = "(temporary)"  # by which estimators tell that it lies on disk
-        return array
+            return np.memmap(self._file, self._held.dtype, "r+", shape=shape)
 
     def __del__(self) -> None:
         if self._file:

@@ -14,6 +14,7 @@ from .. import __version__
 from . import appraise, cluster, demo, impute, info, predict, segment
 from .arguments import Parser
 from .report import printable
+from .signals import endings_as_interrupts
 
 _COMMANDS = (segment, cluster, predict, impute, appraise, demo, info)
 _EXAMPLES = """examples:
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = _build_parser().parse_args(argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), endings_as_interrupts():
             warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
             report = arguments.run(arguments)
         data_on_stdout = str(getattr(arguments, "output", "")) == "-"

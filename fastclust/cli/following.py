@@ -1,11 +1,10 @@
 """The work of ``fastclust cluster --method adaptive`` on a pipe."""
 
-import signal
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -25,6 +24,7 @@ from .figures import draw_clusters, figure
 from .report import Report
 from .saving import save_model
 from .scaling import Scaling
+from .signals import uninterrupted
 
 WARM_UP_ROWS = 1024
 _ROWS_PLOTTED = 5000
@@ -118,7 +118,7 @@ def follow_pipe(arguments: Namespace, style: Style) -> Report:
             sink = stack.enter_context(draft.open("wb"))
         try:
             for batch in follow_table(source, arguments.table, style):
-                with _uninterrupted():
+                with uninterrupted():  # the output and the model stop at one row
                     labels = follower.label(batch)
                     write_text(sink, batch.with_columns(rows.cluster_columns(labels)), suffix)
                     sizes += rows.cluster_sizes(labels, arguments.clusters)
@@ -141,19 +141,6 @@ def follow_pipe(arguments: Namespace, style: Style) -> Report:
             X = follower.recent
             draw_clusters(X, model.predict(X), model.cluster_centers_, scaling, used.names, ax)
     return report
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C until the block ends, so that the output and the model stop at one row."""
-    interrupts = []
-    handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if interrupts:
-        signal.raise_signal(signal.SIGINT)
 
 
 def _is_doubling(n_rows: int) -> bool:

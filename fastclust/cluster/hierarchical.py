@@ -38,6 +38,7 @@ def hierarchical_centers(
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
+        It may be larger than memory, as for `KMeans`.
     n_clusters : int
     sample_weight : array-like of shape (n_rows,), optional
     metric : {"euclidean", "cosine"}, default="euclidean"

@@ -14,7 +14,8 @@ from .tiles import Box, widen, within
 
 def as_dask(image: Any) -> Any:
     """Return the Dask array that an image is, or that an xarray holds, or else None."""
-    if not hasattr(image, "__dask_graph__"):
+    # Asking any other xarray for its data would load all of its file.
+    if not hasattr(image, "__dask_graph__") or not getattr(image, "chunks", None):
         return None
     array = image.data if hasattr(image, "dims") else image
     if not hasattr(array, "map_blocks"):

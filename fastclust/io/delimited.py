@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from .errors import check_table_width
-from .layout import Layout, Record, records
+from .layout import FENCE, Layout, Record, records
 from .style import Style
 
 HEAD_LINES = 200
@@ -140,6 +140,8 @@ def _split_quickly(content: bytes, layout: Layout) -> pl.DataFrame | None:
         )
     except (pl.exceptions.PolarsError, OSError):
         return None
+    if layout.width == 1:  # only here does a fence fill its row
+        return cells.filter(pl.first().str.contains(f"^{FENCE}$").ne_missing(True))
     if not cells[:, -1].has_nulls():
         return cells
     # Polars pads a short row in silence, so count the separators that the rows lack.

@@ -5,6 +5,7 @@ dropped the rows above a ragged one as if they were a title.
 """
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -16,6 +17,8 @@ from .style import Style, looks_numeric
 _SEPARATORS = "\t;|,"
 _YEARS = range(1800, 2200)
 _LONGEST_CELL = 2**24
+FENCE = r" *(```+|~~~+)[a-z]* *"  # Markdown's, around a table that was pasted
+_NO_ROW = re.compile(rf"\s*|{FENCE}")
 
 
 class Record(NamedTuple):
@@ -32,14 +35,14 @@ class Layout(NamedTuple):
 
 
 def records(lines: Iterable[str], separator: str, lines_above: int = 0) -> Iterator[Record]:
-    """Split lines into cells, leaving out blank lines."""
+    """Split lines into cells, leaving out blank lines and fences."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator == " ")
     start = lines_above
     for cells in reader:
-        if len(cells) > 1 or "".join(cells).strip():
+        if len(cells) > 1 or not _NO_ROW.fullmatch("".join(cells)):
             yield Record(start, cells)
         start = lines_above + reader.line_num
 

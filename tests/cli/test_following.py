@@ -86,7 +86,8 @@ def test_errors_take_one_line(shell, feed, text, message):
     assert message in shell.error(COMMAND, "-o", "out.csv")
 
 
-def test_each_row_is_answered_before_the_next_and_an_interrupt_saves(shell):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_each_row_is_answered_before_the_next_and_an_interrupt_saves(shell, ending):
     command = [sys.executable, "-m", "fastclust", *COMMAND.split(), "-o-", "--save", "model.fcl"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(
@@ -98,6 +99,6 @@ def test_each_row_is_answered_before_the_next_and_an_interrupt_saves(shell):
         for row in (b"9,9", b"5,", b"2,7"):
             process.stdin.write(row + b"\n")
             assert process.stdout.readline().startswith(row + b",")
-        process.send_signal(signal.SIGINT)
+        process.send_signal(ending)
         assert process.wait(30) == 0
     assert list(fastclust.load("model.fcl").feature_names_in_) == ["x", "y"]

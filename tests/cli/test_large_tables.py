@@ -1,5 +1,8 @@
 """Tables too large for memory, with the limits lowered so that small ones count."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +77,17 @@ def test_values_on_disk_are_fitted_in_blocks(shell, small_batches, monkeypatch, 
     assert Path("quick.csv").read_bytes() == Path("out.csv").read_bytes()
     found = pl.read_csv("out.csv").with_columns(truth=TRUTH).drop_nulls("cluster")
     assert (len(found), adjusted_rand_score(found["truth"], found["cluster"])) == (260, 1)
+
+
+def test_a_terminated_command_leaves_no_copy_of_its_input(tmp_path):
+    command = [sys.executable, "-m", "fastclust", "cluster", "-", "-o", tmp_path / "out.csv"]
+    (folder := tmp_path / "temporary").mkdir()
+    environment = os.environ | {"TMPDIR": str(folder)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+        process.stdin.write(b"1,2\n" * 500_000)  # more than a pipe holds, so the copy has begun
+        process.stdin.flush()
+        assert list(folder.iterdir())
+        process.terminate()
+        process.stdin.close()
+        assert process.wait(30) == 130
+    assert not list(folder.iterdir())

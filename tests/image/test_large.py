@@ -2,9 +2,11 @@
 
 import dask
 import dask.array as da
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
@@ -67,6 +69,43 @@ def test_the_fit_does_not_depend_on_storage_or_blocks(small_blocks, monkeypatch,
     assert np.mean(expected == TRUTH * MASK) > 0.95
     for result in found:
         assert_array_equal(result[...], expected)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("kind", ["hdf5", "chunked hdf5", "xarray", "xarray of dask"])
+def test_hdf5_and_xarray_give_the_arrays_labels(request, tmp_path, kind, is_large):
+    if is_large:
+        request.getfixturevalue("small_blocks")
+    image = np.moveaxis(IMAGE, -1, 0).astype(">u2")
+    with h5py.File(tmp_path / "image.h5", "w") as file:
+        store = {
+            "hdf5": lambda a: file.create_dataset(str(len(file)), data=a),
+            "chunked hdf5": lambda a: file.create_dataset(str(len(file)), data=a, compression=1),
+            "xarray": xr.DataArray,
+            "xarray of dask": lambda a: xr.DataArray(da.from_array(a, chunks=170)),
+        }[kind]
+        stored, mask = store(image), store(MASK)
+        for marks in None, MARKS:
+            expected = ImageSegmenter(3).fit_predict(image.astype("u2"), marks, mask=MASK)
+            model = ImageSegmenter(3).fit(
+                stored, marks if marks is None else store(marks), mask=mask
+            )
+            found = model.predict(stored, mask=mask)
+            assert isinstance(found, da.Array if "dask" in kind else np.ndarray)
+            assert_array_equal(found, expected)
+        assert_array_equal(model.predict(stored, mask=mask, out=store(0 * expected)), expected)
+
+
+def test_an_xarray_on_disk_is_read_in_blocks(small_blocks, monkeypatch):
+    store = zarr.storage.MemoryStore()
+    xr.DataArray(IMAGE, name="scene").to_zarr(store, consolidated=False)
+    image = xr.open_dataarray(store, engine="zarr", consolidated=False)
+    sizes, read = [], zarr.Array.__getitem__
+    monkeypatch.setattr(
+        zarr.Array, "__getitem__", lambda *args: sizes.append((part := read(*args)).size) or part
+    )
+    assert_array_equal(segment(image, 3), segment(IMAGE, 3))
+    assert 0 < max(sizes) < IMAGE.size
 
 
 def test_a_dask_result_reads_nothing_until_it_is_computed(small_blocks):

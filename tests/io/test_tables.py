@@ -72,6 +72,8 @@ FORMS = {
     "row names": "name,x,y\n" + "".join(f"r,{row}\n" for row in CLEAN.split()[1:]),
     "quoted": CLEAN.replace("Ann", '"Ann, ""A""\nSmith"').replace("20", '"20"'),
     "inches": CLEAN.replace("Ann", '5" disk').replace("Cy", '3" disk'),
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "fenced on windows": f"~~~\n{CLEAN}~~~".replace("\n", "\r\n"),
     "comment sign": CLEAN.replace("Bob", "#2"),
 }
 
@@ -96,6 +98,13 @@ def test_a_file_is_written_back_in_its_own_dialect(encoding):
         'né;x;x;;x_3\n007;1,50;NA;;0,5\n"a;b";2;3,0;=1+1;2,5\n'
     )
     assert written.startswith(codecs.BOM_UTF8) == (encoding == "utf-8-sig")
+
+
+def test_fences_are_neither_header_nor_row_nor_note():
+    assert cells_of("```csv\nx\n1\n\n2\n```\n") == cells_of("x\n1\n\n2\n")
+    assert cells_of("```\n1,2\n3,5\n```") == [("1", "2"), ("3", "5")]
+    assert cells_of(f"```\n{CLEAN}All,1,2\n```\n", skip_last=1) == cells_of(CLEAN)
+    assert cells_of('x,y\n1,"a\n```\nb"\n2,```\n') == [("1", "a\n```\nb"), ("2", "```")]
 
 
 def test_a_row_of_gaps_keeps_its_place():

@@ -91,6 +91,13 @@ def test_a_saved_model_does_not_hold_the_table(X, as_dask, tmp_path, make):
     assert len(pickle.dumps(model)) < X.nbytes / 10
     for copy in (fastclust.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.predict(X), model.labels_.compute())
+        with pytest.raises(AttributeError, match=r"fit on Dask .* Call predict\(X\)"):
+            _ = copy.labels_
+    with pytest.raises(AttributeError, match="not fitted"):
+        _ = make(5).labels_
+    model.labels_ = model.labels_.compute()
+    fastclust.save(model, tmp_path / "model")
+    assert_array_equal(fastclust.load(tmp_path / "model").labels_, model.predict(X))
 
 
 def threads_of(rows, weights, n_threads):

@@ -1,14 +1,27 @@
 """A table in parts gives what the same table gives in memory."""
 
+import pickle
+
 import numpy as np
 import pytest
+from dask.sizeof import sizeof
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, with_gaps
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from fastclust import FuzzyCMeans, KMeans, MiniBatchKMeans, SelfOrganizingMap, choose_k
-from fastclust._core.split import dask_rows, disk, tasks
+from fastclust import (
+    FuzzyCMeans,
+    KMeans,
+    MiniBatchKMeans,
+    SelfOrganizingMap,
+    choose_k,
+    hierarchical_centers,
+)
+from fastclust._core import bounds
+from fastclust._core.rows import Rows
+from fastclust._core.split import assignment, dask_rows, disk, tasks
 from fastclust._core.split.blocks import BlockRows
 
 FROM_START = {
@@ -66,6 +79,53 @@ def test_bounds_last_from_pass_to_pass(rng, split, algorithm):
     assert share == 1 if algorithm == "lloyd" else share < 0.8
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_bands_last_from_pass_to_pass(rng, split, monkeypatch, metric):
+    steps, advance = [], bounds.Bands.advance
+    monkeypatch.setattr(bounds.Bands, "advance", lambda *args: steps.append(advance(*args)))
+    monkeypatch.setattr(bounds.Pruner, "_band_cost", lambda *_: 0)
+    X = rng.random((8000, 4)) @ rng.standard_normal((4, 64))
+    start = np.vstack([X[:515], X[:5]])  # with empty clusters
+    model = KMeans(520, init=start, tol=0, max_iter=8, metric=metric)
+    expected = clone(model).set_params(algorithm="lloyd").fit(X)
+    model.fit(split(X))
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-9)
+    assert_array_equal(np.asarray(model.labels_), expected.labels_)
+    if not steps:
+        pytest.skip("bands need screening")
+    assert model.n_distances_ < expected.n_distances_
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("n_rows", [3000, 24_000])  # all the rows, and a sample of them
+def test_a_hierarchical_start_is_as_good_as_in_memory(rng, split, n_rows, is_weighted):
+    X, weights = np.sort(rng.random((n_rows, 3)), axis=0), None
+    X[:, 1:] = rng.random((n_rows, 2))
+    if is_weighted:
+        weights = some_weights(rng, n_rows)
+        X[weights == 0] += 1000
+    parts, options = split(X), {"sample_weight": weights, "random_state": 0}
+    costs = []
+    for table in X, parts:
+        centers = hierarchical_centers(table, 64, **options)
+        assert (len(np.unique(centers, axis=0)), centers.max() <= 1) == (64, True)
+        costs.append(np.average(cdist(X, centers, "sqeuclidean").min(axis=1), weights=weights))
+    assert costs[1] < 1.1 * costs[0]
+    model = KMeans(64, init="hierarchical", max_iter=2, random_state=0)
+    found = model.fit(parts, sample_weight=weights).cluster_centers_
+    assert_same_fit(model.set_params(init=centers), X, parts, weights)
+    assert_array_equal(found, model.cluster_centers_)
+
+
+def test_dask_is_told_the_size_of_the_bounds(rng):
+    rows = Rows(rng.random((5000, 40)))
+    state = assignment._PartAssignment(rows, None, True, 1, "elkan")
+    state.start(rows.data[:20])
+    state.follow(rows.data[:20], np.zeros(20))
+    state.detach()
+    assert sizeof((None, state)) == pytest.approx(len(pickle.dumps(state)), rel=0.05)
+
+
 @pytest.mark.parametrize(("name", "value"), [("_STATE_ROWS", 0), ("_STATE_LIFE", 2)])
 def test_labels_that_are_not_kept_are_found_again(rng, as_dask, monkeypatch, name, value):
     monkeypatch.setattr(dask_rows, name, value)
@@ -85,6 +145,15 @@ def test_empty_clusters_get_the_same_rows(split, seed, max_iter):
     model = KMeans(7, init=start, max_iter=max_iter)
     assert_same_fit(model, X, split(X), some_weights(rng, 2000) if seed % 2 else None)
     assert len(np.unique(np.asarray(model.labels_))) == 7
+
+
+@pytest.mark.parametrize("n_alone", [0, 60])
+def test_one_empty_cluster_among_many_passes_over_rows_that_are_alone(rng, split, n_alone):
+    X = rng.random((2000, 2))
+    X[:n_alone, 0] = 100 * np.arange(1, n_alone + 1)
+    start = X[[*range(99), 98]]
+    start[:n_alone] += 5  # the farthest rows, which their clusters cannot spare
+    assert_same_fit(KMeans(100, init=start, max_iter=2), X, split(X))
 
 
 @pytest.mark.parametrize("make", [KMeans, MiniBatchKMeans, FuzzyCMeans])

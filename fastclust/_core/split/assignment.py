@@ -14,11 +14,13 @@ import numpy as np
 from ..assignment import Assignment, choose_donors
 from ..nearest import find_labels
 from ..rows import Rows
+from ..sums import cluster_counts
 from .disk import Store
 from .part import Part
 from .rows import Merge, SplitRows
 
 Key = tuple[int, bytes]  # a cluster, and the values of a row in it
+_SPARE_CANDIDATES = 32
 _ELKAN_BYTES = 6  # the least that Elkan's bounds take for a row
 
 
@@ -65,7 +67,9 @@ class _PartAssignment(Assignment):
             del self._pruner.rows
 
     def __sizeof__(self) -> int:  # Dask places and spills results by their size
-        return 3 * self.labels.nbytes
+        bounds = {self._pruner.margins, self._pruner.bounds} - {None} if self._pruner else ()
+        held = (getattr(value, "nbytes", 0) for each in bounds for value in vars(each).values())
+        return self.labels.nbytes + sum(held)
 
     def tally(self, n_changed: int = 0) -> _Tally:
         return _Tally(self.sums, n_changed, self.n_distances)
@@ -174,9 +178,15 @@ class SplitAssignment(Assignment):
         return cost
 
     def fill_empty(self, centers: np.ndarray) -> np.ndarray:
-        count = len(centers)  # a candidate either fills a cluster, or is the last row of one
-        found = self._visit(partial(_farthest, count), _PartAssignment.candidates, centers, count)
-        moves = choose_donors(self.sums, ((key, key[0], found[key].size) for key in found))
+        # A candidate either fills a cluster or is the last row of one, so k are always enough.
+        # Each costs every part a turn in Python, so a few are tried first.
+        k, n_empty = len(centers), int(np.count_nonzero(cluster_counts(self.sums) == 0))
+        for count in min(k, 2 * n_empty + _SPARE_CANDIDATES), k:
+            merge = partial(_farthest, count)
+            found = self._visit(merge, _PartAssignment.candidates, centers, count)
+            moves = choose_donors(self.sums, ((key, key[0], found[key].size) for key in found))
+            if len(moves) == n_empty or len(found) < count or count == k:
+                break
         if moves:
             self.sums = self._visit(add, _PartAssignment.move, centers, count, dict(moves))
         return np.array([cluster for _, cluster in moves], np.intp)

@@ -132,7 +132,9 @@ class SplitRows(Rows):
         groups = zip(used.tolist(), np.split(points[order], firsts[1:]), strict=True)
         extras = {number: group - bounds[number] for number, group in groups}
         out = np.empty((len(points), self.n_features), self.dtype)
-        out[order] = np.concatenate(self.run(partial(_listed, job), add, self.n_readers, extras))
+        found = self.run(partial(_listed, job), add, self.n_readers, extras)
+        for places, values in zip(np.split(order, firsts[1:]), found, strict=True):
+            out[places] = values
         return out
 
 
