@@ -7,6 +7,8 @@ from .nearest import total_cost
 from .rows import Rows
 
 _BANDED_CENTERS = 512
+_CHEAP_ROW = 256  # up to this much work, a row is measured as fast as its bound is tested
+_DEAR_ROW = 4096  # from here on, even bounds that skip nothing cost too little to drop
 _WORTHWHILE = 0.6  # scattered rows cost more each, so Hamerly's must leave less than this share
 
 
@@ -16,7 +18,11 @@ def should_prune(rows: Rows, n_clusters: int, algorithm: str = "auto") -> bool:
         return False
     if algorithm != "auto":
         return algorithm != "lloyd"
-    return n_clusters * (rows.n_features + 4) * rows.dtype.itemsize > 256
+    return _row_work(rows, n_clusters) > _CHEAP_ROW
+
+
+def _row_work(rows: Rows, n_clusters: int) -> int:
+    return n_clusters * (rows.n_features + 4) * rows.dtype.itemsize
 
 
 class Pruner:
@@ -71,19 +77,20 @@ class Pruner:
     def review(self, changed: float, effort: float, is_screened: bool) -> None:
         """Choose the next bounds, given the last step's share of changed rows and its effort."""
         is_tested = self.bounds is not None and not self.bounds.is_fresh
+        is_dear = _row_work(self.rows, self.n_clusters) >= _DEAR_ROW
         if self.kind != "auto":
             self.choice = Levels if self.kind == "elkan" else Margins
         elif self.choice is Bands:
             if not is_screened or (is_tested and self._band_cost(effort) > 1.1):
                 self.choice, self.banded = Margins, changed / 4
-        elif is_screened and changed < self.banded and effort > 0.25:
+        elif is_screened and changed < self.banded and effort > 0.25 and self._band_cost(0.3) < 1:
             self.choice = Bands
         elif self.choice is Levels:
             if is_tested and effort > 0.9:
                 self.choice, self.settled = None, changed / 2
         elif changed < self.settled and effort > 0.25 and (is_tested or self.bounds is None):
             self.choice = Levels
-        elif is_tested and effort > _WORTHWHILE:
+        elif is_tested and effort > _WORTHWHILE and not is_dear:
             self.choice, self.wait, self.patience = None, self.patience, min(2 * self.patience, 8)
         elif self.choice is None:
             self.wait -= 1
@@ -97,7 +104,7 @@ class Pruner:
         if not self.has_levels or self.rows.n_features * self.rows.dtype.itemsize < 128:
             return 0
         size = group_size(self.rows, n_clusters)
-        if n_clusters < 8 * size**2:
+        if n_clusters < max(32, 8 * size**2):
             return 0
         return min(0.4, self.rows.n_features / 4000) / size**2
 

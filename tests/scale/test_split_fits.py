@@ -82,8 +82,8 @@ def test_bounds_last_from_pass_to_pass(rng, split, algorithm):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_bands_last_from_pass_to_pass(rng, split, monkeypatch, metric):
     steps, advance = [], bounds.Bands.advance
+    monkeypatch.setattr("fastclust._core.pruning.Pruner._band_cost", lambda *_: 0)
     monkeypatch.setattr(bounds.Bands, "advance", lambda *args: steps.append(advance(*args)))
-    monkeypatch.setattr(bounds.Pruner, "_band_cost", lambda *_: 0)
     X = rng.random((8000, 4)) @ rng.standard_normal((4, 64))
     start = np.vstack([X[:515], X[:5]])  # with empty clusters
     model = KMeans(520, init=start, tol=0, max_iter=8, metric=metric)
