@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.checks import check_weights
 from ._core.inputs import is_dask, is_sparse
 from ._core.kept import KeptCenters, kept_centers
-from ._core.nearest import all_distances, find_labels
+from ._core.nearest import all_distances, find_labels, look_up
 from ._core.rows import Rows, as_centers, as_rows
 from ._core.split.opening import WHOLE_ROWS, split_rows
 from ._core.spread import check_spread
@@ -130,10 +130,12 @@ class CenterClusterer(
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's nearest centre as int32; -1 for a row with nothing observed."""
-        rows = self._rows_to_predict(X, may_split=True)
+        rows, n_threads = self._rows_to_predict(X, may_split=True), resolve_threads(self.n_threads)
+        if (labels := look_up(rows, self.cluster_centers_, n_threads)) is not None:
+            return labels
         centers = kept_centers(self, "cluster_centers_", rows.n_features)
         _check_spread(rows, centers.values if isinstance(centers, KeptCenters) else centers)
-        return rows.per_row(find_labels, centers, n_threads=resolve_threads(self.n_threads))
+        return rows.per_row(find_labels, centers, n_threads=n_threads)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the distance from each row to each centre."""

@@ -17,6 +17,8 @@ from .threads import resolve_threads
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+_FEW_ROWS = 4
+
 
 def nearest(
     X: ArrayLike,
@@ -93,6 +95,30 @@ def find_labels(rows: Rows, centers: np.ndarray | KeptCenters, n_threads: int) -
         prepared, centers = centers.prepared, centers.values
     if allowing_gaps(rows, lambda: assign(rows, centers, labels, None, n_threads, prepared)):
         rows.check_blank(np.flatnonzero(labels < 0))
+    return labels
+
+
+def look_up(rows: Rows, centers: object, n_threads: int) -> np.ndarray | None:
+    """Label a few plain rows by unchecked centres. Return None to leave it to `find_labels`.
+
+    Checking the centres first would take longer than the search.
+    """
+    if not (
+        type(rows) is Rows
+        and rows.n_rows <= _FEW_ROWS
+        and not (rows.is_unit or rows.is_sparse or rows.has_gaps)
+        and type(centers) is np.ndarray
+        and centers.dtype == rows.dtype
+        and centers.shape[1:] == (rows.n_features,)
+        and centers.size
+        and centers.flags.c_contiguous
+        and centers.flags.aligned
+    ):
+        return None
+    labels = np.empty(rows.n_rows, np.int32)
+    if not _kernels.lookup.assign(rows, centers, labels, n_threads):
+        return None
+    check_spread(rows, centers)
     return labels
 
 

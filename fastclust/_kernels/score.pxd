@@ -260,7 +260,7 @@ cdef inline Vec[real] score_slack(Block[real]* block, Py_ssize_t i) noexcept nog
 cdef inline Vec[real] sharp_floor(Block[real]* block, Py_ssize_t i) noexcept nogil:
     """Return the score below which cancellation or underflow may have cost more than 6 bits."""
     cdef Centers[real]* centers = block.centers
-    cdef Vec[real] floor = splat(<real>(centers.floor_error * (1 << 23)))
+    cdef Vec[real] floor = splat(<real>(centers.floor_error * (1 << (17 if real is float else 23))))
     if centers.is_angular:
         return splat(<real>(1.0 / 32 + centers.floor_error))
     if centers.is_expanded:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference import distances as reference
-from samples import blobs
+from samples import AWKWARD, blobs
 from scipy import sparse
 
 from fastclust import LVQ, KMeans, nearest
@@ -32,6 +32,17 @@ def test_one_model_serves_every_kind_of_rows(isa, rng, X, metric):
             assert_array_equal(model.predict(rows[:size]), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_a_few_rows_get_their_exactly_nearest_centres(isa, rng, kind, dtype):
+    for d, k in [(1, 3), (7, 40), (131, 1300)]:
+        values = AWKWARD[kind](rng, (k + 12, d)).astype(dtype)
+        model = KMeans(1).fit(np.eye(2, d))
+        model.cluster_centers_, X = values[:k], values[k - 3 :]
+        found = [model.predict(rows) for rows in np.split(X, [1, 3, 6, 10, 11])]
+        assert_array_equal(np.concatenate(found), reference.nearest(X, values[:k])[0])
+
+
 def test_centres_are_prepared_once(X):
     model = fitted(X)
     model.predict(X[:9])
@@ -46,8 +57,9 @@ def test_edits_in_place_count(X):
     model.cluster_centers_[-1] = X[200]
     assert_array_equal(model.predict(X), reference.nearest(X, model.cluster_centers_)[0])
     model.cluster_centers_[3, 3] = np.nan
-    with pytest.raises(ValueError, match="NaN in row 3, column 3"):
-        model.predict(X)
+    for rows in X, X[:1]:
+        with pytest.raises(ValueError, match="NaN in row 3, column 3"):
+            model.predict(rows)
 
 
 def test_edited_prototypes_count(X):
