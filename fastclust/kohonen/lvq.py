@@ -332,7 +332,7 @@ class LVQ(RowClassifier, OnlineLearner):
         sample = rows.subset(ids)
 
         def count_right(prototypes: np.ndarray) -> int:
-            classes = np.append(self._owners, -1)[self._winners(sample, prototypes)]
+            classes = np.concatenate([self._owners, [-1]])[self._winners(sample, prototypes)]
             return int((classes == targets[ids]).sum())
 
         for _ in range(_RATE_TRIES):

@@ -102,6 +102,7 @@ def test_errors_name_the_column(frame):
 def test_input_is_not_copied_whole(rng, form):
     values = 255 * rng.random((40_000, 100), np.float32)
     X, model = form(values), KMeans(4, max_iter=2, random_state=0)
+    model.fit(X).predict(X)  # what the interpreter allocates on first use is not ours
     tracemalloc.start()
     model.fit(X).predict(X)
     peak = tracemalloc.get_traced_memory()[1]
