@@ -50,8 +50,8 @@ CURVES: dict[str, dict[str, Callable]] = {
         f"{n} it": partial(centers_of, superkmeans, iterations=n) for n in (3, 10)
     },
     **{
-        f"superkmeans {quantizer}": {
-            "hierarchical": partial(
+        f"superkmeans hierarchical {quantizer}": {
+            "": partial(
                 superkmeans_as_given,
                 hierarchical=True,
                 quantizer=quantizer,
@@ -98,6 +98,7 @@ def measure(name: str, curves: list[str]) -> dict[str, list[tuple[float, float]]
 
 def draw(results: dict[str, dict[str, list]], path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     figure = Figure((10, 3.8 * -(-len(results) // 2)), layout="constrained")
     handles = {}
@@ -110,7 +111,9 @@ def draw(results: dict[str, dict[str, list]], path: Path) -> None:
             style = "o-" if curve.startswith(OURS) else "s--"
             (handles[curve],) = axes.plot(seconds, 100 * (costs / lowest - 1), style, color=colour)
         axes.set(xlabel="seconds", ylabel="inertia above the lowest, %")
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=5)
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
+        axes.xaxis.set_major_formatter("{x:g}")
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=80)
 
 
