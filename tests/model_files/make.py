@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import fastclust
 from fastclust.io.models.archive import FORMAT_VERSION
 
-RELEASED_VERSIONS = (1,)  # their files never change
+RELEASED_VERSIONS = (1, 2)  # their files never change
 FOLDER = Path(__file__).parent
 CLASSES = np.arange(60) % 3
 ROWS = 2 + 4 * np.eye(3)[CLASSES] + np.sin(np.arange(180) ** 1.5).reshape(60, 3)
