@@ -1,1 +1,1 @@
-"""The benchmarks. docs/benchmarks.md says what each folder holds and how to run it."""
+"""The benchmarks. docs/development/benchmarks.md says what each folder holds and how to run it."""

@@ -1,4 +1,4 @@
-"""The terms in which an estimator declares its saved state. See docs/model-format.md.
+"""The terms in which an estimator declares its saved state. See docs/reference/model-format.md.
 
 Kernels trust the shapes and indices that they are given, so every value is checked against its
 field when it is saved and when it is loaded. A shape or a bound may name a dimension, such as

@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import os
 import re
 import shlex
 from pathlib import Path
@@ -19,7 +20,9 @@ import fastclust
 from fastclust.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+PAGES = sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md"))
+RECIPES = [page for page in PAGES if page.startswith("docs/recipes/")]
+TOPICS = ["README.md", *(page for page in PAGES if page not in RECIPES)]
 PUBLIC = {
     name: getattr(module, name)
     for module in (fastclust, fastclust.metrics, fastclust.plot)
@@ -36,8 +39,14 @@ def blocks(page, languages):
     return re.findall(rf"^```(?:{languages})\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)
 
 
-def commands(page):
-    return re.findall(r"^(?:\$ )?fastclust (.*)", "".join(blocks(page, "sh|console")), re.MULTILINE)
+def commands(code):
+    """The arguments of each `fastclust` command in a shell script."""
+    lines = re.findall(r"^(?:\$ )?fastclust (.*)", code.replace("\\\n", ""), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def script(page):
+    return "".join(blocks(page, "sh|console"))
 
 
 @pytest.fixture
@@ -61,7 +70,7 @@ def readers_folder(tmp_path, monkeypatch, rng):
     table.to_parquet("rows/0.parquet")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+@pytest.mark.parametrize("page", [page for page in TOPICS if blocks(page, "python")])
 @pytest.mark.usefixtures("readers_folder")
 def test_python_examples_run(page, monkeypatch):
     """A page's blocks run in order, each with the names of those above it."""
@@ -70,11 +79,34 @@ def test_python_examples_run(page, monkeypatch):
     exec(compile("\n".join(blocks(page, "python")), f"the examples of {page}", "exec"), {})
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+@pytest.mark.parametrize("page", [page for page in TOPICS if commands(script(page))])
 @pytest.mark.usefixtures("readers_folder")
 def test_commands_succeed(page):
-    for command in commands(page):
-        assert main(shlex.split(command, comments=True)) == 0, command
+    for command in commands(script(page)):
+        assert main(command) == 0, command
+
+
+@pytest.mark.parametrize("page", RECIPES)
+def test_recipe(page, tmp_path, monkeypatch):
+    """Follow a recipe from top to bottom in an empty folder, and run its `<!-- test` comments."""
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    names = {}
+    steps = r"^(```python|```sh|<!-- test)\n(.*?)^(?:```|-->)"
+    for opening, code in re.findall(steps, read(page), re.DOTALL | re.MULTILINE):
+        if opening == "```sh":
+            for command in commands(code):
+                assert main(command) == 0, command
+        else:
+            exec(compile(code, f"a step of {page}", "exec"), names)
+    plt.close("all")
+
+    for name in re.findall(r"\]\(pictures/([^)]+)\)", read(page)):
+        picture = Image.open(name)  # the recipe has drawn each picture that it shows
+        if os.environ.get("FASTCLUST_REDRAW"):
+            if picture.format == "PNG":
+                picture = picture.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+            picture.save((ROOT / page).parent / "pictures" / name, optimize=True)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -91,7 +123,7 @@ def test_docstring_lists_the_parameters(name):
     assert sorted(listed) == sorted(inspect.signature(PUBLIC[name]).parameters)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", TOPICS + RECIPES)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
         target = (ROOT / page).parent / path if path else ROOT / page

@@ -1,4 +1,4 @@
-"""scikit-learn's `check_estimator`, on every estimator. docs/testing.md lists the excuses."""
+"""`check_estimator` on every estimator. docs/development/testing.md lists the excuses."""
 
 import pytest
 from estimators import ESTIMATORS, make

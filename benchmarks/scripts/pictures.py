@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/segmentation.md."""
+"""Draw the pictures of docs/images/segmentation.md."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from skimage import data
 
 from ..workloads.public import public
 
-FOLDER = Path(__file__).parents[2] / "docs" / "images"
+FOLDER = Path(__file__).parents[2] / "docs" / "pictures"
 CLASSES = ListedColormap(["#ffffff", "#d55e00", "#009e73", "#e8dcb8", "#0072b2"])
 
 

@@ -1,4 +1,4 @@
-"""The three-stage appraisal of Tolstykh, Chernikov and Melnik. See docs/appraisal.md."""
+"""The three-stage appraisal of Tolstykh, Chernikov and Melnik. See docs/tables/appraisal.md."""
 
 from __future__ import annotations
 

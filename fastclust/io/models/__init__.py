@@ -1,1 +1,1 @@
-"""Saved models. docs/model-format.md specifies the file."""
+"""Saved models. docs/reference/model-format.md specifies the file."""

@@ -1,4 +1,4 @@
-"""Save and load models as a ZIP archive of JSON and arrays. See docs/model-format.md."""
+"""Save and load models as a ZIP archive of JSON and arrays. See docs/reference/model-format.md."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Describe a model as JSON and arrays, and build it again. See docs/model-format.md."""
+"""Describe a model as JSON and arrays, and build it again. See docs/reference/model-format.md."""
 
 import math
 from collections.abc import Callable

@@ -39,5 +39,6 @@ axes[1, 2].imshow(model.levels_, cmap="Greys")
 axes[0, 2].set(title="MultilevelFCM: classes", xticks=[], yticks=[])
 axes[1, 2].set(title="levels_ (darker is finer)", xticks=[], yticks=[])
 
-figure.savefig("docs/images/fuzzy.png", dpi=90)
-Image.open("docs/images/fuzzy.png").convert("RGB").quantize(128, 2).save("docs/images/fuzzy.png")
+path = "docs/pictures/fuzzy.png"
+figure.savefig(path, dpi=90)
+Image.open(path).convert("RGB").quantize(128, 2).save(path)

@@ -27,4 +27,4 @@ titles = ["K-means", "A map of handwritten digits", "A photograph", "Its five cl
 for axis, title in zip(axes, titles, strict=True):
     axis.set_title(title)
     axis.axis("off")
-figure.savefig("docs/images/readme.jpg", dpi=90, pil_kwargs={"quality": 85})
+figure.savefig("docs/pictures/readme.jpg", dpi=90, pil_kwargs={"quality": 85})
