@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import sys
 from typing import Any
 
 from . import fork as fork  # before `cpu`, which loads OpenMP
@@ -14,6 +15,10 @@ if importlib.util.find_spec(f"{__name__}.cpu") is None:
         f"{__path__[0]} holds no kernels for this Python, or their build did not finish. "
         f"{_HOW_TO_BUILD}. To use an installed fastclust, start Python in another folder."
     )
+if sys.platform in ("win32", "darwin"):
+    # LLVM's OpenMP ends the process when it meets another copy of itself, such as PyTorch's.
+    # Importing scikit-learn sets this too, but `nearest` and the commands do without that.
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
 _cpu = importlib.import_module(f"{__name__}.cpu")
 _isa = ""
 _loaded: set[str] = set()

@@ -1,5 +1,6 @@
 """The options of the commands that label images, and the job that they describe."""
 
+import glob
 import logging
 import os
 import sys
@@ -79,7 +80,7 @@ def job_from(arguments: Namespace, images: list[Any]) -> "Job":
 
     outputs = {kind: getattr(arguments, kind) for kind in ("output", *_EXTRA_OUTPUTS)}
     job = Job(
-        list_images(images),
+        list_images([match for name in images for match in _matches(name)]),
         {kind: path for kind, path in outputs.items() if path},
         masks=as_paths(arguments.mask),
         references=as_paths(arguments.reference),
@@ -93,6 +94,13 @@ def job_from(arguments: Namespace, images: list[Any]) -> "Job":
     )
     job.other_outputs += filter(None, [arguments.plot])
     return job
+
+
+def _matches(name: Any) -> list[Any]:
+    """Expand * and ?, which the shells of Windows leave to the program."""
+    if os.name != "nt" or not set(str(name)) & set("*?"):
+        return [name]
+    return sorted(glob.glob(str(name).replace("[", "[[]"))) or [name]
 
 
 @contextmanager

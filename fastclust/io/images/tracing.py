@@ -1,10 +1,12 @@
 """Trace the connected regions of a label image, and write them as polygons through pyogrio."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -26,7 +28,8 @@ def check_writable(path: Path, layer: str) -> None:
         return
     import sqlite3
 
-    address = f"{path.absolute().as_uri()}?immutable=1"
+    # SQLite refuses the usual URI of a file on a Windows share, since that names a host.
+    address = f"file:{quote(os.fsencode(path.absolute()), safe='')}?immutable=1"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
         names = [name for (name,) in database.execute("SELECT table_name FROM gpkg_contents")]
         if others := [name for name in names if name not in (layer, "layer_styles")]:

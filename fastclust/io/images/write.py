@@ -2,12 +2,12 @@
 
 import json
 import math
+import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,19 +36,20 @@ _TRIAL_BYTES = 1 << 20
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
     """Give a name to write to. If the block finishes, it and its sidecars replace the old."""
-    with (
-        atomic_output(path) as draft,
-        TemporaryDirectory("", ".fastclust-", draft.parent) as folder,
-    ):
+    with atomic_output(path) as draft, ExitStack() as stack:
+        folder = draft.with_suffix("")
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        # On Windows, a file from a private folder stays private wherever it is moved.
+        folder.mkdir(0o777 if os.name == "nt" else 0o700)
         name = path.name.lower()
         ending = next((end for end in (".nii.gz", ".ome.tif") if name.endswith(end)), path.suffix)
-        named = Path(folder, f"draft{ending.lower()}")
+        named = folder / f"draft{ending.lower()}"
         yield named
         shutil.copymode(draft, named)
         named.replace(draft)
         for stale in stale_sidecars(path):
             stale.unlink()
-        for sidecar in Path(folder).iterdir():
+        for sidecar in folder.iterdir():
             shutil.move(sidecar, f"{path}{sidecar.name.removeprefix(named.name)}")
 
 

@@ -6,6 +6,7 @@ import gzip
 import lzma
 import os
 import re
+import stat
 import sys
 import zipfile
 import zlib
@@ -106,7 +107,7 @@ def open_input(path: Path) -> Iterator[Any]:
 
 def follow_pipe(file: Any, path: Path, dialect: Dialect) -> Iterator[Table] | None:
     """Return the rows as they arrive, if this is a pipe in a format that allows it."""
-    if file.seekable():
+    if not _is_pipe(file):
         return None
     if _format(start := file.peek()) == "text":
         return pipes.follow_table(file, path, dialect)
@@ -119,7 +120,7 @@ def open_table(path: Path, dialect: Dialect, file: Any = None) -> Iterator[Table
     with ExitStack() as stack:
         file = file or stack.enter_context(open_input(path))
         with reading(path):
-            if path == STANDARD_STREAM or not file.seekable():  # a pipe can be read only once
+            if path == STANDARD_STREAM or _is_pipe(file):  # a pipe can be read only once
                 file = _copy(_blocks(file), stack)
             source, read = _open(file, dialect, stack)
             if dialect.sheet and not source.sheets:
@@ -148,6 +149,11 @@ def line_of(table: AnyTable, row: int) -> str:
     batch = next(batch for batch in table.batches(lines_only=True) if row < batch.span.stop)
     row -= batch.rows_above
     return str(batch.cells.row(row) if batch.lines is None else batch.lines[row])
+
+
+def _is_pipe(file: IO[bytes]) -> bool:
+    """On Windows a pipe claims that it can seek."""
+    return not file.seekable() or not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
 
 
 def _read_ahead(batches: Iterator[Table]) -> Iterator[Table]:
