@@ -11,6 +11,7 @@ from ..data.rows import Rows
 from ..data.sparse import Csr
 from ..runtime.progress import steps
 from ..runtime.threads import resolve_threads
+from ..univariate.optimum import column_optimum, has_optimum
 from ..validation import as_generator, check_choice, check_integer, check_number
 from .breathing import breathe
 from .chunked_assignment import new_assignment
@@ -73,6 +74,8 @@ def fit_kmeans(
     if algorithm == "hartigan":
         check_transferable(table.rows)
     tolerance = tol and tol * mean_variance(table.rows, table.weights, table.mean, n_threads)
+    if refine and isinstance(init, str) and init == "auto" and has_optimum(table.rows):
+        return _fit_optimum(table, n_clusters, n_threads)
     n_features, columns = rows.n_features, None
     if isinstance(init, str) and rows.is_sparse:
         table, columns = _without_empty_columns(table, n_clusters)
@@ -125,6 +128,16 @@ def fit_kmeans(
         centers[:, columns] = best.centers
         best = best._replace(centers=centers)
     return best._replace(labels=table.expand_labels(best.labels, n_threads))
+
+
+def _fit_optimum(table: TrainingSet, k: int, n_threads: int) -> KMeansFit:
+    """Label the rows by the best centres there are, which no iteration could improve."""
+    centers = column_optimum(table.rows.whole(table.weights), k).centers.reshape(k, 1)
+    assignment = new_assignment(table.rows, table.weights, False, n_threads, "lloyd")
+    assignment.start(centers)
+    inertia, n_empty = assignment.inertia(centers), assignment.count_empty()
+    labels = table.expand_labels(assignment.labels, n_threads)
+    return KMeansFit(centers, labels, inertia, 1, n_empty, assignment.n_distances)
 
 
 def _without_empty_columns(table: TrainingSet, k: int) -> tuple[TrainingSet, np.ndarray | None]:
