@@ -241,7 +241,8 @@ class CenterClusterer(
             k = len(self.cluster_centers_)
             warn(
                 f"Number of distinct clusters ({k - n_empty}) found smaller than n_clusters ({k}): "
-                "X has no more distinct rows than that. Ask for fewer clusters.",
+                "X has no more distinct rows than that, if NaN matches any value. "
+                "Ask for fewer clusters.",
                 ConvergenceWarning,
             )
 

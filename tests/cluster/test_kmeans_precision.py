@@ -44,3 +44,19 @@ def test_a_small_gain_does_not_stop_a_filled_cluster_from_moving(rng):
     assignment = Assignment(as_rows(X), None, True, 1)
     centers = iterate(assignment, start, range(5), 0, min_gain=1e9)[0]
     assert_array_equal(assignment.labels, nearest(X, centers)[0])
+
+
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+@pytest.mark.parametrize("missing", [0, 0.2])
+@pytest.mark.parametrize("seed", range(12))
+def test_a_cluster_stays_empty_only_at_zero_inertia(seed, missing):
+    rng = np.random.default_rng(seed)
+    distinct = rng.standard_normal((30, 3)) * 10.0 ** rng.choice([-20, 0, 20], (30, 1))
+    X, weights = distinct[rng.integers(30, size=90)], 10 ** rng.uniform(-20, 20, 90)
+    X[:, 1:][rng.random((90, 2)) < missing] = np.nan
+    n_distinct = len(np.unique(X[:, 0]))
+    for k in n_distinct, 60:
+        model = KMeans(k, max_iter=1 + seed % 2 * 99, random_state=0).fit(X, None, weights)
+        assert len(set(model.labels_)) >= n_distinct
+        assert len(set(model.labels_)) == k or model.inertia_ == 0
+        assert_array_equal(model.labels_, model.predict(X))

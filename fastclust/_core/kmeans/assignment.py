@@ -135,13 +135,18 @@ class Assignment:
             self._pruner.forget()
         self.rebuild_sums(n_clusters)
 
-    def members(self) -> dict[int, np.ndarray]:
-        """Return a row of positive weight from each cluster that has one."""
+    def members(self, n_clusters: int) -> np.ndarray:
+        """Return a value of each feature from each cluster's rows of positive weight, or NaN."""
         ids = np.arange(self.rows.n_rows) if self.weights is None else np.flatnonzero(self.weights)
-        last = np.full(self.labels.max() + 1, -1)
-        last[self.labels[ids]] = ids
-        used = np.flatnonzero(last >= 0)
-        return dict(zip(used.tolist(), self.rows.take(last[used]), strict=True))
+        if not self.rows.has_missing:  # then one row of each cluster has them all
+            last = np.full(n_clusters, -1)
+            last[self.labels[ids]] = ids
+            ids = last[last >= 0]
+        found = np.full((n_clusters, self.rows.n_features), np.nan, self.rows.dtype)
+        for chunk, values in self.rows.chunks(ids):
+            row, column = np.nonzero(~np.isnan(values))
+            found[self.labels[chunk][row], column] = values[row, column]
+        return found
 
     def _equal_to_first(self, ids: np.ndarray) -> np.ndarray:
         first = np.nan_to_num(self.rows.take(ids[:1]))

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from operator import add, or_
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -212,8 +212,8 @@ class ChunkedAssignment(Assignment):
             self.sums = self._visit(add, _ChunkAssignment.move, centers, count, dict(moves))
         return np.array([cluster for _, cluster in moves], np.intp)
 
-    def members(self) -> dict[int, np.ndarray]:
-        return self._visit(or_, Assignment.members)
+    def members(self, n_clusters: int) -> np.ndarray:
+        return self._visit(np.fmax, Assignment.members, n_clusters)
 
     def _visit(self, merge: Merge, method: Callable[..., Any], *args: Any) -> Any:
         try:

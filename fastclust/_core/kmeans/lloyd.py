@@ -44,28 +44,32 @@ def iterate(
 
 
 def leave_none_empty(assignment: Assignment, centers: np.ndarray) -> np.ndarray:
-    """Put the centres of empty clusters on far rows, while there are distinct rows to spare."""
-    for _ in range(len(centers)):  # a centre that sits on a row keeps it
+    """Put the centres of empty clusters on far rows, until none is empty or the inertia is 0."""
+    # A round fills a cluster for good, or replaces a rounded mean by the row that it stood for.
+    for _ in range(2 * len(centers)):
         if not assignment.count_empty():
             return centers
         filled = assignment.fill_empty(centers)
         if not len(filled):
-            break
+            return _spare_centers_last(assignment, _exact_means(assignment, centers))
         centers = centers.copy()
-        centers[filled] = assignment.means(centers)[filled]
+        centers[filled] = _exact_means(assignment, centers)[filled]
         assignment.follow(centers, None)
-    return _snap_to_rows(assignment, centers) if assignment.count_empty() else centers
+    return centers
 
 
-def _snap_to_rows(assignment: Assignment, centers: np.ndarray) -> np.ndarray:
-    """Each cluster holds copies of one row. Make that its centre, which a rounded mean is not."""
-    rows = assignment.rows
+def _exact_means(assignment: Assignment, centers: np.ndarray) -> np.ndarray:
+    """Return the means of clusters that hold copies of one row: that row, which a sum rounds."""
+    means = assignment.means(centers)
+    if not assignment.rows.is_cosine:
+        members = assignment.members(len(centers))
+        np.copyto(means, members, where=~np.isnan(members))
+    return means
+
+
+def _spare_centers_last(assignment: Assignment, centers: np.ndarray) -> np.ndarray:
+    """The spare centres repeat the first, so that they win no row."""
     used = np.flatnonzero(cluster_counts(assignment.sums))
-    centers = assignment.means(centers)
-    if not (rows.is_cosine or rows.has_missing):
-        for cluster, row in assignment.members().items():
-            centers[cluster] = row
-    # The spare centres come last and repeat the first, so that they win no row.
     centers = centers[np.pad(used, (0, len(centers) - len(used)), constant_values=used[0])]
     assignment.start(centers)
     return centers
