@@ -13,12 +13,12 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from .commands import appraise, cluster, cutout, demo, impute, info, predict, segment
+from .commands import appraise, cluster, cutout, demo, impute, info, paint, predict, segment
 from .options import Parser
 from .report import complain
 from .signals import endings_as_interrupts
 
-_COMMANDS = (segment, cutout, cluster, predict, impute, appraise, demo, info)
+_COMMANDS = (segment, paint, cutout, cluster, predict, impute, appraise, demo, info)
 _EXAMPLES = """examples:
   fastclust demo
   fastclust segment photo.jpg -k 5 -o classes.png

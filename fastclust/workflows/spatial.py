@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..image.data.tiles import whole
+from ..image.spatial.matting import with_alpha
 from ..image.spatial.merging import find_regions
 from ..image.spatial.planes import as_planes
 from ..io.images import tracing
@@ -54,7 +55,6 @@ def write_regions(job: Job, n_regions: int | str, summary: Summary) -> list[Foun
 def write_cutout(job: Job, box: Any, background: str | None, summary: Summary) -> Found:
     """Write a PNG in which the background is transparent. `background` names its class."""
     from ..image.spatial.cutting import cutout
-    from ..image.spatial.matting import with_alpha
 
     if (path := job.outputs["output"]).suffix.lower() != ".png":
         raise ValueError(f"Cannot write {path}. Give a name that ends in .png, for transparency.")
@@ -73,10 +73,15 @@ def write_cutout(job: Job, box: Any, background: str | None, summary: Summary) -
                 "and paint the background in another or give --box."
             )
         is_object = cutout(scene.image, ranks, box=box, n_threads=job.n_threads) == 2
-        rgba, profile = with_alpha(_colours(scene), is_object), read_rgb_profile(scene.paths[0])
-        with draft_of(path) as draft, failures_named(path, draft):
-            write_picture(draft, rgba, None, profile)
+        write_object(path, scene, is_object)
     return Found(task, int(np.count_nonzero(is_object)), str(outside) if outside else None)
+
+
+def write_object(path: Path, scene: Scene, is_object: np.ndarray) -> None:
+    """Write a scene as a PNG that is transparent outside the object."""
+    profile = read_rgb_profile(scene.paths[0]) if scene.paths else None
+    with draft_of(path) as draft, failures_named(path, draft):
+        write_picture(draft, with_alpha(_colours(scene), is_object), None, profile)
 
 
 def _colours(scene: Scene) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The napari plugin: paint a few strokes, and the classes or the cut-out follow."""
