@@ -16,6 +16,7 @@ from .cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
 from .cluster.hierarchical import hierarchical_centers as hierarchical_centers
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
+from .cluster.mixture import GaussianMixture as GaussianMixture
 from .explain.profiles import profile_clusters as profile_clusters
 from .explain.stability import cluster_stability as cluster_stability
 from .image.multilevel import MultilevelFCM as MultilevelFCM

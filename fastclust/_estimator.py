@@ -160,18 +160,10 @@ class RowClassifier(ClassifierMixin, RowEstimator):
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
 
-class CenterClusterer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, RowEstimator
-):
-    """A clusterer that gives each row to the nearest of `cluster_centers_`."""
+class CentersMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """For an estimator with `cluster_centers_` and `labels_`, whose `transform` gives distances."""
 
     cluster_centers_: np.ndarray
-    _saved = Fields(
-        cluster_centers_=Array(float, "clusters", "features"),
-        labels_=Array(np.int32, "rows", low=-1, optional=True),
-        inertia_=Number(float, optional=True),
-        n_iter_=Number(int, 0, optional=True),
-    )
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         raise NotImplementedError
@@ -184,6 +176,50 @@ class CenterClusterer(
         return self.fit(X, sample_weight=sample_weight).labels_
 
     fit_transform = trains(TransformerMixin.fit_transform)  # no other fit may come in between
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out lazy labels: they would bring all of X along, or need its cluster."""
+        state = super().__getstate__()
+        if is_dask(state.get("labels_")):
+            return {name: value for name, value in state.items() if name != "labels_"}
+        return state
+
+    @cached_property
+    def labels_(self) -> np.ndarray:
+        """Each row's cluster. A fit stores it, so this runs only for a model that has none."""
+        check_is_fitted(self)
+        raise AttributeError(
+            f"This {type(self).__name__} has no labels_. The lazy labels of a fit on Dask are not "
+            "saved, pickled or copied. Call predict(X) to get them again."
+        )
+
+    @property
+    def n_clusters_(self) -> int:
+        """The number of fitted centres."""
+        return len(self.cluster_centers_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class CenterClusterer(CentersMixin, ClusterMixin, RowEstimator):
+    """A clusterer that gives each row to the nearest of `cluster_centers_`."""
+
+    _saved = Fields(
+        cluster_centers_=Array(float, "clusters", "features"),
+        labels_=Array(np.int32, "rows", low=-1, optional=True),
+        inertia_=Number(float, optional=True),
+        n_iter_=Number(int, 0, optional=True),
+    )
 
     @reads
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -210,13 +246,6 @@ class CenterClusterer(
         rows, centers = self._rows_and_centers(X, allow_chunked=True)
         n_threads = resolve_threads(self.n_threads)
         return -rows.fold(nearest_cost, rows.weigh(sample_weight), centers, n_threads=n_threads)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out lazy labels: they would bring all of X along, or need its cluster."""
-        state = super().__getstate__()
-        if is_dask(state.get("labels_")):
-            return {name: value for name, value in state.items() if name != "labels_"}
-        return state
 
     def _get_state(self, checkpoint: bool) -> dict[str, Any]:
         state = super()._get_state(checkpoint)
@@ -245,29 +274,3 @@ class CenterClusterer(
                 "Ask for fewer clusters.",
                 ConvergenceWarning,
             )
-
-    @cached_property
-    def labels_(self) -> np.ndarray:
-        """Each row's cluster. A fit stores it, so this runs only for a model that has none."""
-        check_is_fitted(self)
-        raise AttributeError(
-            f"This {type(self).__name__} has no labels_. The lazy labels of a fit on Dask are not "
-            "saved, pickled or copied. Call predict(X) to get them again."
-        )
-
-    @property
-    def n_clusters_(self) -> int:
-        """The number of fitted centres."""
-        return len(self.cluster_centers_)
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "cluster_centers_" in self.__dict__
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

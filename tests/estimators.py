@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.base import clone, is_classifier, is_clusterer
+from sklearn.base import clone, is_classifier
 
 import fastclust as fc
 
@@ -18,6 +18,8 @@ ESTIMATORS = {
     "fuzzy diagonal": fc.FuzzyCMeans(3, norm="diagonal"),
     "fuzzy mahalanobis": fc.FuzzyCMeans(3, norm="mahalanobis"),
     "fuzzy gustafson-kessel": fc.FuzzyCMeans(3, norm="gustafson-kessel"),
+    "mixture": fc.GaussianMixture(3),
+    **{f"mixture {c}": fc.GaussianMixture(3, covariance_type=c) for c in ("tied", "diag")},
     "map": fc.SelfOrganizingMap((3, 4)),
     "map online": fc.SelfOrganizingMap((3, 4), algorithm="online", n_epochs=3),
     "competitive": fc.CompetitiveLayer(3, n_epochs=20),
@@ -34,7 +36,7 @@ ESTIMATORS = {
     "imputer least squares": fc.OnlineImputer(method="least_squares"),
     "imputer adaptive": fc.OnlineImputer(method="adaptive"),
 }
-CLUSTERERS = [name for name, model in ESTIMATORS.items() if is_clusterer(model)]
+CLUSTERERS = [name for name, model in ESTIMATORS.items() if hasattr(model, "fit_predict")]
 CLASSIFIERS = [name for name, model in ESTIMATORS.items() if is_classifier(model)]
 STREAMS = [name for name, model in ESTIMATORS.items() if hasattr(model, "partial_fit")]
 
@@ -47,7 +49,9 @@ def each(names=ESTIMATORS, *, but=()):
 def make(name, k=None, **options):
     """Return a seeded estimator with `k` centres, and those of the options that it has."""
     model = clone(ESTIMATORS[name])
-    options = {"random_state": 0, **options} | ({"n_clusters": k, "shape": k} if k else {})
+    size = "n_components" if "mixture" in name else "n_clusters"
+    options = {"random_state": 0, **options} | ({size: k, "shape": k} if k else {})
+    options |= {"means_init": options["init"]} if "init" in options else {}
     return model.set_params(**{key: options[key] for key in options.keys() & model.get_params()})
 
 

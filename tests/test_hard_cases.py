@@ -19,6 +19,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastclust as fc
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best start did not converge")
+
 NORMS = ("diagonal", "mahalanobis", "gustafson-kessel")
 REFUSE_NAN = ("hartigan", "perceptron")
 CORNERS = np.array([[1, 1, 0, 0], [0, -1, 1, -1], [-1, 0, -1, 1]], float)
@@ -173,7 +175,8 @@ def test_fewer_distinct_rows_than_clusters(name, rng, copies):
     X = np.repeat(rng.random((5, 2)), [copies, 1, 1, 1, 1], axis=0)
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(5\)"):
         model = make(name, 6).fit(X)
-    assert model.score(X) == pytest.approx(0, abs=1e-14 if "cosine" in name else 1e-20)
+    cost = model.transform(X).min(axis=1).sum() if "mixture" in name else model.score(X)
+    assert cost == pytest.approx(0, abs=1e-14 if "cosine" in name else 1e-20)
     assert model.n_iter_ <= 3 or name in ("competitive", "mini-batch small")  # these draw rows
     assert_array_equal(model.labels_, model.predict(X))
 

@@ -18,6 +18,8 @@ MODELS = {
     "kmeans cosine": partial(fc.KMeans, 3, metric="cosine"),
     "mini-batch": partial(fc.MiniBatchKMeans, 3),
     "fuzzy": partial(fc.FuzzyCMeans, 3),
+    "mixture": partial(fc.GaussianMixture, 3),
+    "mixture diag": partial(fc.GaussianMixture, 3, covariance_type="diag"),
     "batch map": partial(fc.SelfOrganizingMap, (3, 4)),
     "online map": partial(fc.SelfOrganizingMap, (3, 4), algorithm="online"),
     "competitive": partial(fc.CompetitiveLayer, 3),
@@ -71,7 +73,8 @@ def test_a_row_of_nan_gets_no_cluster(model, table):
 
 
 def test_distances_use_the_observed_features(model, table, rng):
-    if is_classifier(model) or getattr(model, "metric", None) == "cosine":
+    is_cosine = getattr(model, "metric", None) == "cosine"
+    if is_classifier(model) or is_cosine or isinstance(model, fc.GaussianMixture):
         pytest.skip("its transform is not the Euclidean distance")
     X = table[0][6:]
     model.fit(CENTERS[table[1]] + rng.standard_normal((300, 6)))  # NaN may come only later

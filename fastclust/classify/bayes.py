@@ -8,21 +8,18 @@ analysis (1989).
 
 from collections.abc import Iterator
 from functools import reduce
-from operator import add
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _kernels
 from .._concurrency import trains
 from .._core.data.rows import Rows
 from .._core.data.scaling import Scaling, fit_scaling
-from .._core.distance.nearest import allowing_missing
-from .._core.fuzzy.norms import Norm
+from .._core.mixture.em import Sums, invert, sum_rows
+from .._core.mixture.gaussians import Gaussians, describe_rows
 from .._core.runtime.progress import steps
 from .._core.runtime.threads import resolve_threads
-from .._core.stream.imputation import expected_sums
 from .._core.validation import check_choice, check_number
 from .._fields import Array, Fields
 from .base import SupportClassifier
@@ -103,32 +100,15 @@ class GaussianBayes(SupportClassifier):
         # The pooled covariance is itself singular when rows are few.
         pooled += min(d / rows.n_rows, 1) ** 2 * (np.diag(np.diag(pooled)) - pooled)
         covariances = own + shrinkage[:, None, None] * (pooled - own) + _VARIANCE_FLOOR * np.eye(d)
+        self._whiteners = invert(covariances, n_threads) / unit
         self.means_, self.covariances_ = means, covariances * np.outer(unit, unit)
-        self._whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(covariances))) / unit
         if self.priors is not None:
             self.class_prior_ = _check_priors(self.priors, len(counts))
         return self
 
     def _supports(self, rows: Rows) -> np.ndarray:
-        diagonals = self._whiteners.diagonal(0, 1, 2)
-        with np.errstate(divide="ignore"):
-            offsets = np.log2(self.class_prior_) + np.log2(diagonals).sum(axis=1)
-        penalties = (offsets.max() - offsets).astype(rows.dtype)
-        scales = diagonals.min(axis=0)
-        norm = Norm(scales, self._whiteners / (scales * np.sqrt(2 * np.log(2))))
-        out = np.empty((len(offsets), rows.n_rows), rows.dtype)
-        n_threads = resolve_threads(self.n_threads)
-
-        def scan() -> int:
-            model = norm.pack(self.means_, rows)
-            return _kernels.posteriors.measure(rows, model, penalties, out, n_threads)
-
-        if allowing_missing(rows, scan):
-            for ids, values in rows.chunks(np.flatnonzero(np.isnan(out[0]))):
-                if rows.dtype == np.float64 or np.isinf(values).any():
-                    rows.refuse(ids)
-                out[:, ids] = self._supports(Rows(values.astype(np.float64)))  # float32 overflowed
-        return out
+        model = Gaussians(self.class_prior_, self.means_, self._whiteners)
+        return describe_rows(rows, model, "by class", resolve_threads(self.n_threads))
 
 
 def _fit_gaussian(
@@ -136,24 +116,22 @@ def _fit_gaussian(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean of one class, and its covariance in standard scores."""
 
-    def chunks() -> Iterator[np.ndarray]:
+    def chunks() -> Iterator[Rows]:
         for ids, values in rows.chunks(members):
             if scaling.wild:
                 scaling.wild.replace(values, codes[ids])
-            yield values
+            yield rows.like(values, is_double=True)
 
-    members = np.flatnonzero(codes == code)
-    d, units = rows.n_features, np.outer(scaling.deviation, scaling.deviation)
-    mean, covariance = scaling.mean, np.eye(d)
+    members, unit = np.flatnonzero(codes == code), scaling.deviation
+    means, covariances = scaling.mean[None].astype(np.float64), np.eye(rows.n_features)[None]
     for _ in range(_EM_STEPS if rows.has_missing else 1):
-        guess = (covariance + _VARIANCE_FLOOR * np.eye(d)) * units if rows.has_missing else None
-        parts = (expected_sums(Rows(values), mean, guess, n_threads) for values in chunks())
-        count, total, products = reduce(lambda a, b: tuple(map(add, a, b)), parts)
-        if count:
-            shift, lower = total / count, np.tril(products / count)
-            mean = mean + shift
-            covariance = (lower + np.tril(lower, -1).T - np.outer(shift, shift)) / units
-    return mean, covariance
+        factors = invert(covariances + _VARIANCE_FLOOR * np.eye(rows.n_features), n_threads)
+        model = Gaussians(np.ones(1), means, factors / unit)
+        sums = reduce(Sums.merge, (sum_rows(part, None, model, n_threads) for part in chunks()))
+        if sums.weights.any():
+            moves, covariances, _ = sums.moments(sums.weights)
+            means, covariances = means + moves, covariances / np.outer(unit, unit)
+    return means[0], covariances[0]
 
 
 def _check_priors(priors: ArrayLike, n_classes: int) -> np.ndarray:

@@ -40,6 +40,7 @@ RECIPES = {
     "PrototypeClassifier": on_rows("PrototypeClassifier", random_state=0),
     "FusionClassifier": on_rows("FusionClassifier", random_state=0),
     "GaussianBayes": on_rows("GaussianBayes"),
+    "GaussianMixture": half_way("GaussianMixture", 3, random_state=0),
     "ImageSegmenter": lambda: fastclust.ImageSegmenter(features="texture").fit(IMAGE, MARKS),
     "ImageSegmenter-kmeans": lambda: fastclust.ImageSegmenter(3, method="kmeans").fit(IMAGE),
     "MultilevelFCM": lambda: fastclust.MultilevelFCM(3, block_size=4, random_state=0).fit(IMAGE),

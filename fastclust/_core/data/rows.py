@@ -52,13 +52,15 @@ class Rows:
 
     __slots__ = ("columns", "data", "dtype", "is_cosine", "n_features", "n_rows", "reader")
 
-    def __init__(self, data: Storage, is_cosine: bool = False, columns: Any = None) -> None:
+    def __init__(
+        self, data: Storage, is_cosine: bool = False, columns: Any = None, is_double: bool = False
+    ) -> None:
         if isinstance(data, list):
             self.n_rows, self.n_features = len(data[0]), len(data)
-            is_double = any(_needs_double(column.dtype) for column in data)
+            is_double |= any(_needs_double(column.dtype) for column in data)
         else:
             self.n_rows, self.n_features = data.shape
-            is_double = _needs_double(data.dtype)
+            is_double |= _needs_double(data.dtype)
         self.data, self.is_cosine, self.columns = data, is_cosine, columns
         self.dtype = _FLOAT64 if is_double else _FLOAT32
         self.reader = _kernels.reader.Reader(
@@ -80,9 +82,9 @@ class Rows:
         self.reader.take(ids, out)
         return out
 
-    def like(self, data: Storage) -> Rows:
+    def like(self, data: Storage, is_double: bool = False) -> Rows:
         """Return other rows with the same metric, columns and allowance for missing values."""
-        rows = Rows(data, self.is_cosine, self.columns)
+        rows = Rows(data, self.is_cosine, self.columns, is_double)
         rows.has_missing = self.has_missing
         return rows
 

@@ -1,0 +1,1 @@
+"""Mixtures of Gaussians: their densities, and fits by expectation-maximisation."""

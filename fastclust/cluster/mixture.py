@@ -1,0 +1,405 @@
+"""Gaussian mixtures."""
+
+from __future__ import annotations
+
+from math import log
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from .._concurrency import reads, trains
+from .._core.data.rows import Rows
+from .._core.kmeans.training_set import deduplicate
+from .._core.mixture.em import COVARIANCE_TYPES, Em, Estimate, count_distinct, invert
+from .._core.mixture.fit import (
+    DEFAULT_REG_COVAR,
+    Options,
+    Run,
+    best_run,
+    choose_size,
+    count_parameters,
+    iterate,
+    open_em,
+)
+from .._core.mixture.gaussians import Gaussians, describe_rows, mean_log_likelihood
+from .._core.mixture.start import (
+    INITS,
+    check_given,
+    checked_array,
+    from_public,
+    public_shape,
+    to_public,
+)
+from .._core.runtime.threads import resolve_threads
+from .._core.validation import as_generator, check_choice, check_integer, check_number
+from .._core.warning import muted, warn
+from .._estimator import CentersMixin, RowEstimator
+from .._fields import Array, Choice, Fields, Items, Number
+
+if TYPE_CHECKING:
+    from .._core.validation import RandomState
+
+_HELD_ROWS = 4096  # a stream's first rows, which are fitted anew each time that they double
+
+
+class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
+    """A mixture of Gaussians, fitted by expectation-maximisation (EM).
+
+    It stands in for scikit-learn's, and gives its result from the same start. It also takes
+    weights, NaN, batches, memmaps and Dask collections, and never fails on a singular covariance.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default=1
+        "auto" takes the number from 1 to 30 with the lowest BIC, on a sample of a large table.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        Each component has its own covariance matrix, all share one, each has its own variance for
+        each feature, or each has a single variance.
+    tol : float, default=1e-3
+        Stop when the rows' mean log-likelihood changes by less.
+    reg_covar : float, default=1e-6
+        Added to each variance. Where the features' mean variance is under 1e-4, the default is
+        multiplied by it, so that it does not swamp a table of small numbers.
+    max_iter : int, default=100
+    n_init : int, default=1
+        The number of starts. The likeliest result is kept.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        Start from the clusters of `KMeans`, those around its seeds, random responsibilities, or
+        the clusters around random rows.
+    weights_init, means_init, precisions_init : array-like, optional
+        Parts of the start, shaped like `weights_`, `means_` and `precisions_`. With means, the
+        other parts come from the clusters around them.
+    random_state : int, Generator or RandomState, optional
+    warm_start : bool, default=False
+        Start each `fit` from the result of the last.
+    verbose : int, default=0
+        Show a progress bar.
+    verbose_interval : int, default=10
+        Accepted as in scikit-learn. The bar counts every iteration.
+    n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+    means_, cluster_centers_ : ndarray of shape (n_components, n_features)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        Of shape (n_components, n_features, n_features) if "full", (n_features, n_features) if
+        "tied", (n_components, n_features) if "diag", and (n_components,) if "spherical". All
+        these arrays are float32 for float32 rows, unless the model needs more digits.
+    labels_ : int32 ndarray of shape (n_rows,)
+        Always equal to ``predict(X)``.
+    n_components_ : int
+    bics_ : ndarray
+        Under "auto", the BIC of 1, 2, 3 ... components. NaN where one had too few rows.
+    converged_ : bool
+    n_iter_ : int
+    lower_bound_ : float
+        The mean log-likelihood before the last step. `lower_bounds_` lists it for each step.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> from fastclust import GaussianMixture
+    >>> model = GaussianMixture(2, means_init=[[0], [10]]).fit([[0], [2], [7], [13]])
+    >>> model.means_.round(), model.predict([[1], [5]])
+    (array([[ 1.],
+           [10.]]), array([0, 1], dtype=int32))
+    """
+
+    n_iter_: int
+    _held: np.ndarray | None = None
+    _held_weights: Any = None
+    _saved = Fields(
+        weights_=Array(float, "clusters", low=0),
+        means_=Array(float, "clusters", "features"),
+        covariances_=Array(float, ...),
+        precisions_cholesky_=Array(float, ...),
+        precisions_=Array(float, ..., optional=True),
+        labels_=Array(np.int32, "rows", low=-1, optional=True),
+        n_iter_=Number(int, 0, optional=True),
+        converged_=Choice(False, True, optional=True),
+        lower_bound_=Number(float, optional=True),
+        lower_bounds_=Items(Number(float), optional=True),
+        bics_=Array(np.float64, "sizes", finite=False, optional=True),
+        # What `partial_fit` goes on from. Float32 would lose the small steps of a long stream.
+        totals=Array(np.float64, "clusters", low=0, attribute="_totals", optional=True),
+        means=Array(np.float64, "clusters", "features", attribute="_means", optional=True),
+        covariances=Array(np.float64, ..., attribute="_covariances", optional=True),
+        reg_covar=Number(float, 0, attribute="_reg_covar", optional=True),
+        held=Array(float, "held", "features", finite=False, attribute="_held", holds_rows=True),
+        held_weights=Array(np.float64, "held", low=0, attribute="_held_weights", holds_rows=True),
+    )
+
+    def __init__(
+        self,
+        n_components: int | Literal["auto"] = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float = DEFAULT_REG_COVAR,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
+        random_state: RandomState = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.n_threads = n_threads
+
+    @trains
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the rows of X, each counting `sample_weight` times. NaN means missing."""
+        is_warm = check_choice("warm_start", self.warm_start, (False, True)) and self._is_fitted
+        rows, k = self._read_rows(X, reset=not is_warm, allow_chunked=True), self.n_components
+        if not isinstance(k, str) and check_integer("n_components", k) > rows.n_rows:
+            raise ValueError(
+                f"Expected n_samples >= n_components but got n_components = {k}, "
+                f"n_samples = {rows.n_rows}. Ask for fewer components, or give more rows."
+            )
+        self._fit(rows, sample_weight, is_warm)
+        self._held = self._held_weights = None
+        return self
+
+    @trains
+    def partial_fit(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from one more batch, by a step of EM in which all earlier rows go on counting.
+
+        The first 4096 rows are kept, and fitted in full each time that their number doubles.
+        """
+        options, is_first = self._options(), not self._is_fitted
+        rows = self._read_rows(X, reset=is_first)
+        weights = rows.weigh(sample_weight)
+        if not is_first:
+            self._step(rows, weights, options)
+        if is_first or self._held is not None:
+            self._hold(rows, np.ones(rows.n_rows) if weights is None else weights)
+        self.labels_ = describe_rows(rows, self._model(), "labels", options.n_threads)
+        return self
+
+    @reads
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's likeliest component as int32; -1 for a row with nothing observed."""
+        return self._describe(X, "labels")
+
+    @reads
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's probability of each component; `weights_` if nothing is observed."""
+        return self._describe(X, "posteriors")
+
+    @reads
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the Mahalanobis distance from each row to each component."""
+        return self._describe(X, "distances")
+
+    @reads
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's log-likelihood: that of its observed features."""
+        return self._describe(X, "logs")
+
+    @reads
+    def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the mean log-likelihood of the rows in which anything is observed."""
+        return self._score(X, sample_weight)[0]
+
+    @reads
+    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the Bayesian information criterion on X. Lower is better."""
+        score, n = self._score(X, sample_weight)
+        return self._n_parameters() * log(n or 1) - 2 * n * score
+
+    @reads
+    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return Akaike's information criterion on X. Lower is better."""
+        score, n = self._score(X, sample_weight)
+        return 2 * self._n_parameters() - 2 * n * score
+
+    @reads
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Draw rows from the mixture. Return them and their components, in order of component."""
+        weights, means, factors, _ = self._model()
+        rng = as_generator(self.random_state)
+        counts = rng.multinomial(check_integer("n_samples", n_samples), weights / weights.sum())
+        rows = rng.standard_normal((n_samples, means.shape[1]))
+        for c, part in enumerate(np.split(rows, counts.cumsum()[:-1])):
+            factor = factors[c % len(factors)]
+            offsets = part / factor if factor.ndim == 1 else part @ np.linalg.inv(factor).T
+            part[:] = means[c] + offsets
+        return rows, np.arange(len(means)).repeat(counts)
+
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        """The same as `means_`."""
+        return self.means_
+
+    @cluster_centers_.setter
+    def cluster_centers_(self, means: np.ndarray) -> None:
+        self.means_ = means
+
+    @property
+    def n_components_(self) -> int:
+        """The number of fitted components."""
+        return len(self.means_)
+
+    @property
+    def _is_fitted(self) -> bool:
+        return "means_" in self.__dict__
+
+    def _options(self) -> Options:
+        check_integer("verbose_interval", self.verbose_interval)
+        return Options(
+            check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES),
+            check_number("tol", self.tol),
+            check_number("reg_covar", self.reg_covar),
+            check_integer("max_iter", self.max_iter, 0),
+            check_integer("n_init", self.n_init),
+            check_choice("init_params", self.init_params, INITS),
+            resolve_threads(self.n_threads),
+            self.verbose,
+        )
+
+    def _fit(self, rows: Rows, sample_weight: Any, is_warm: bool) -> None:
+        options, k = self._options(), self.n_components
+        inits = self.weights_init, self.means_init, self.precisions_init
+        if isinstance(k, str):
+            check_choice("n_components", k, ("auto",))
+            if any(init is not None for init in inits):
+                raise ValueError("A given start needs a number for n_components, not 'auto'.")
+        else:
+            check_integer("n_components", k)
+        weights = rows.weigh(sample_weight)
+        table = deduplicate(rows, weights, options.n_threads)
+        em = open_em(table, options)
+        self.__dict__.pop("bics_", None)
+        if is_warm:
+            if k not in ("auto", self.n_components_):
+                raise ValueError("n_components has changed since the last fit. Unset warm_start.")
+            start = Estimate(self._model(), self._shaped("covariances_"))
+            run = iterate(em, start, options, self.__dict__.get("lower_bound_", -np.inf))
+        elif isinstance(k, str):
+            n_rows = rows.n_rows if weights is None else max(weights.sum(), (weights > 0).sum())
+            run, bics = choose_size(em, table, n_rows, options, as_generator(self.random_state))
+            self.bics_ = np.array([bics.get(size, np.nan) for size in range(1, max(bics) + 1)])
+        else:
+            given = check_given(*inits, options.covariance_type, k, rows.n_features)
+            run = best_run(em, table, k, given, options, as_generator(self.random_state))
+        self._keep(run, em)
+        labels = table.rows.per_row(describe_rows, self._model(), "labels", n_threads=em.n_threads)
+        self.labels_ = table.expand_labels(labels, em.n_threads)
+        n_found = count_distinct(run.estimate.model)
+        if options.max_iter and n_found < self.n_components_:
+            warn(
+                f"Number of distinct clusters ({n_found}) found smaller than n_components "
+                f"({self.n_components_}). Ask for fewer components, or give another start.",
+                ConvergenceWarning,
+            )
+        if options.max_iter and not run.converged:
+            warn(
+                f"The best start did not converge in {options.max_iter} iterations. "
+                "Raise max_iter or tol, or ask for fewer components.",
+                ConvergenceWarning,
+            )
+
+    def _hold(self, rows: Rows, weights: np.ndarray) -> None:
+        """Add a stream's early rows to those that are held, and fit them all if that is due."""
+        n_before = 0
+        if self._held is not None:
+            n_before, weights = len(self._held), np.append(self._held_weights, weights)
+            rows = rows.like(np.concatenate([self._held, rows.take(np.arange(rows.n_rows))]))
+        if rows.n_rows.bit_length() > n_before.bit_length():
+            with muted():
+                self._fit(rows, weights, False)
+        self._held = self._held_weights = None
+        if rows.n_rows < _HELD_ROWS:
+            self._held, self._held_weights = rows.take(np.arange(rows.n_rows)), weights.copy()
+
+    def _step(self, rows: Rows, weights: np.ndarray | None, options: Options) -> None:
+        if self.__dict__.get("_totals") is None:
+            raise ValueError("partial_fit goes on from a fit, but this model was set by hand.")
+        covariances, total = self._shaped("_covariances"), self._totals.sum()
+        model = Gaussians(self._totals / total, self._means, invert(covariances, options.n_threads))
+        model = model._replace(needs_float64=self.means_.itemsize == 8)
+        em = Em(rows, weights, options.covariance_type, self._reg_covar, options.n_threads)
+        estimate = em.step(model, Estimate(model, covariances, total))
+        n_iter = self.n_iter_
+        self._keep(Run(estimate, [float(estimate.log_likelihood)], self.converged_), em)
+        self.n_iter_ = n_iter + 1
+
+    def _keep(self, run: Run, em: Em) -> None:
+        (weights, means, factors, needs_float64), covariances, total, _ = run.estimate
+        dtype = np.float64 if needs_float64 else em.rows.dtype
+        self._totals, self._means, self._reg_covar = weights * (total or 1), means, em.reg_covar
+        self._covariances = to_public(covariances, em.covariance_type)
+        roots = factors if em.is_diagonal else factors.transpose(0, 2, 1)
+        precisions = factors**2 if em.is_diagonal else roots @ factors
+        self.weights_, self.means_ = weights.astype(dtype), means.astype(dtype)
+        self.covariances_, self.precisions_, self.precisions_cholesky_ = (
+            to_public(array, em.covariance_type).astype(dtype, order="C")
+            for array in (covariances, precisions, roots)
+        )
+        self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
+        self.lower_bounds_, self.lower_bound_ = run.lower_bounds, [-np.inf, *run.lower_bounds][-1]
+
+    def _shaped(self, name: str) -> np.ndarray:
+        """Return a checked copy of covariances or their factors, shaped as in `Gaussians`."""
+        kind = check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        k, d = np.shape(self.means_)
+        array = checked_array(name, getattr(self, name), public_shape(kind, k, d))
+        return from_public(array, kind, d)
+
+    def _model(self) -> Gaussians:
+        """Users set the attributes themselves, so they are checked like any input."""
+        if not self._is_fitted:
+            check_is_fitted(self)
+        d = self.__dict__.setdefault("n_features_in_", np.shape(self.means_)[-1])
+        means = checked_array("means_", self.means_, (len(self.means_), d))
+        weights = checked_array("weights_", self.weights_, means.shape[:1])
+        factors = self._shaped("precisions_cholesky_")
+        if factors.ndim == 3:
+            factors = factors.transpose(0, 2, 1)
+        return Gaussians(weights, means, factors, np.asarray(self.means_).itemsize != 4)
+
+    def _describe(self, X: Any, what: str) -> np.ndarray:
+        model, rows = self._model(), self._read_rows(X, reset=False, allow_chunked=True)
+        return rows.per_row(describe_rows, model, what, n_threads=resolve_threads(self.n_threads))
+
+    def _score(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        model, rows = self._model(), self._read_rows(X, reset=False, allow_chunked=True)
+        n_threads = resolve_threads(self.n_threads)
+        return mean_log_likelihood(rows, rows.weigh(sample_weight), model, n_threads)
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        for name in ("covariances_", "precisions_cholesky_", "precisions_", "_covariances"):
+            if self.__dict__.get(name) is not None:
+                self._shaped(name)
+
+    def _n_parameters(self) -> int:
+        return count_parameters(self.covariance_type, *np.shape(self.means_))
