@@ -5,6 +5,7 @@ it runs, so that help and usage errors come at once.
 """
 
 import atexit
+import errno
 import gc
 import io
 import os
@@ -49,11 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             file=sys.stderr if data_on_stdout else sys.stdout,
             flush=True,
         )
-    except BrokenPipeError:
-        # Python flushes standard output again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _EXIT_PIPE_CLOSED
     except (ValueError, OSError, ModuleNotFoundError) as error:
+        if _is_closed_pipe(error):
+            # Python flushes standard output again on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _EXIT_PIPE_CLOSED
         complain(f"error: {error}")
         return _EXIT_FAILED
     except MemoryError:
@@ -65,6 +66,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     for message in report.errors:
         complain(f"error: {message}")
     return _EXIT_FAILED if report.errors else 0
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows reports a write to a pipe that nobody reads as an invalid argument."""
+    if os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
 
 
 def _build_parser() -> Parser:

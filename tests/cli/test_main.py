@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -38,6 +39,23 @@ def test_demo(shell):
     assert "640 x 427 pixels into 6 classes in" in shell.text("demo")
     with Image.open("fastclust-demo.png") as image:
         assert np.unique(image).tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        command = [sys.executable, "-m", "fastclust", "info"]
+        result = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.skipif(os.name != "nt", reason="other shells expand wildcards themselves")
+def test_wildcards_name_images(shell):
+    for name in ("[1] a.png", "[1] b.png", "c.png"):
+        Image.fromarray(np.eye(4, dtype=np.uint8)).convert("RGB").save(name)
+    shell.text("segment -k 2 -o out --method kmeans", "[1] *.png")
+    assert sorted(os.listdir("out")) == ["[1] a.png", "[1] b.png"]
 
 
 def test_info(shell):
