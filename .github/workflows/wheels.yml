@@ -29,7 +29,7 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.14"
       - name: Give clang-cl the Windows headers and libraries
         if: runner.os == 'Windows'
         uses: ilammy/msvc-dev-cmd@v1

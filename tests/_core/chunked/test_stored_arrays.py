@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import h5py
 import numpy as np
 import pytest
 import zarr
@@ -18,7 +17,7 @@ from fastclust._core.data.rows import as_rows
 
 @pytest.fixture(params=["zarr", "hdf5", "contiguous hdf5"])
 def store(request, tmp_path):
-    with h5py.File(tmp_path / "data.h5", "w") as file:
+    with pytest.importorskip("h5py").File(tmp_path / "data.h5", "w") as file:
 
         def write(X, name="X"):
             chunks = (300, *[2] * (X.ndim - 1))

@@ -2,7 +2,6 @@
 
 import dask
 import dask.array as da
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,7 +77,7 @@ def test_hdf5_and_xarray_give_the_arrays_labels(request, tmp_path, kind, is_larg
     if is_large:
         request.getfixturevalue("small_blocks")
     image = np.moveaxis(IMAGE, -1, 0).astype(">u2")
-    with h5py.File(tmp_path / "image.h5", "w") as file:
+    with pytest.importorskip("h5py").File(tmp_path / "image.h5", "w") as file:
         store = {
             "hdf5": lambda a: file.create_dataset(str(len(file)), data=a),
             "chunked hdf5": lambda a: file.create_dataset(str(len(file)), data=a, compression=1),
