@@ -17,6 +17,11 @@ set(FASTCLUST_ISAS "${default_isas}" CACHE STRING "Instruction sets to compile t
 option(FASTCLUST_OPENMP "Use OpenMP where the compiler has it" ON)
 option(FASTCLUST_IN_PLACE "Write the kernels into the source folder, as run.py does" OFF)
 if(FASTCLUST_OPENMP)
+  if(WIN32)
+    # Take LLVM's own OpenMP. Visual Studio has one of the same name, which may not be handed on.
+    cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
+    find_library(OpenMP_libomp_LIBRARY libomp HINTS "${compiler_folder}/../lib")
+  endif()
   find_package(OpenMP COMPONENTS CXX)
 endif()
 
@@ -116,3 +121,13 @@ file(TOUCH "${CMAKE_CURRENT_BINARY_DIR}/__init__.py")
 foreach(isa IN LISTS FASTCLUST_ISAS)
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/__init__.py" DESTINATION fastclust/_kernels/${isa})
 endforeach()
+
+# Python on Windows looks for a module's libraries beside it, and never on the PATH. cpu is loaded
+# first, so the other kernels share its copy.
+if(WIN32 AND FASTCLUST_OPENMP AND OpenMP_CXX_LIBRARIES MATCHES "libomp")
+  list(GET OpenMP_CXX_LIBRARIES 0 openmp_library)
+  cmake_path(GET openmp_library PARENT_PATH openmp_folder)
+  find_file(FASTCLUST_OPENMP_DLL libomp.dll HINTS "${openmp_folder}/../bin" REQUIRED)
+  install(FILES "${FASTCLUST_OPENMP_DLL}" DESTINATION fastclust/_kernels)
+  file(COPY "${FASTCLUST_OPENMP_DLL}" DESTINATION "${output_root}/fastclust/_kernels")
+endif()
