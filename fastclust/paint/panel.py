@@ -150,7 +150,8 @@ class Panel(widgets.Container):
         for row, own in enumerate(classes.values()):
             swatch = QPixmap(16, 16)
             swatch.fill(QColor(*own.colour or ()))
-            self.classes.native.item(row).setIcon(QIcon(swatch))
+            (icon := QIcon(swatch)).addPixmap(swatch, QIcon.Mode.Selected)  # or Qt tints it
+            self.classes.native.item(row).setIcon(icon)
         if selected in classes:
             self.classes.value = selected
             if (classes[selected].name or "").split() != self.class_name.value.split():

@@ -112,17 +112,17 @@ def save(
 @contextmanager
 def _new_folder(first: Path) -> Iterator[Path]:
     """Make a folder that did not exist, and remove it if nothing gets written there."""
-    for number in itertools.count(1):
-        folder = first if number == 1 else first.with_name(f"{first.name}-{number}")
-        try:
-            folder.mkdir()
-            break
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise ValueError(
-                f"Cannot save in {folder.parent}: {error.strerror}. Choose another folder."
-            ) from error
+    try:
+        first.parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            folder = first if number == 1 else first.with_name(f"{first.name}-{number}")
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+    except OSError as error:
+        raise ValueError(
+            f"Cannot save in {first.parent}: {error.strerror}. Choose another folder."
+        ) from error
     try:
         yield folder
     finally:
