@@ -1,7 +1,7 @@
 """Time the napari plugin, from the end of a stroke until the result's layer is updated.
 
 Each image is a mosaic of four of scikit-image's pictures, which are the classes. It gets 24 strokes
-of 200 pixels, one after the other. This needs the `napari` extra.
+of 200 pixels one after the other, and a stack gets 6. This needs the `napari` extra.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def time_strokes(viewer: Any, image: np.ndarray, goal: str) -> list[float]:
     painter.set_cutout(goal == "cut-out")
     loop.exec()
     depth = (4,) * (painter.layer.ndim - 2)
-    for stroke in range(N_STROKES):
+    for stroke in range(N_STROKES // (4 if depth else 1)):
         row, column = SIDE * np.array(divmod(stroke % 4, 2)) + rng.integers(20, SIDE - LENGTH, 2)
         with painter.layer.block_history():
             for step in range(0, LENGTH, 4):

@@ -1,7 +1,7 @@
 """The layers of one image's strokes and result, which a background thread keeps in step."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from qtpy.QtCore import QCoreApplication, QObject, Qt, Signal
 
 import fastclust
 
+from ..image.data.tiles import Box
 from ..io.images.legend import clean_name
 from ..io.images.scene import Scene
 from . import work
@@ -129,6 +130,8 @@ class Painter(QObject):
         def run() -> None:
             try:
                 found = job()
+            except CancelledError:
+                pass
             except Exception as error:
                 message = str(error) or type(error).__name__
                 self._later.emit(partial(self.failed.emit, message))
@@ -141,16 +144,31 @@ class Painter(QObject):
     def _follow(self) -> None:
         if not np.array_equal(self.layer.data, self.strokes.labels):
             self.strokes = replace(self.strokes, labels=np.array(self.layer.data))
-            self._solve()
             self._back_up()
+            self._solve()
 
     def _solve(self) -> None:
         if self._solving:
             self._solving.cancel()  # only if it is still waiting its turn
         self.said.emit("Updating…")
-        job = partial(work.segment, self.scene, self.strokes, self.is_cutout)
         self._n_asked += 1
+        in_view = round(self.layer.world_to_data(self.viewer.dims.point)[0])
+        in_view = min(max(in_view, 0), len(self.layer.data) - 1)
+        watcher = work.Watcher(in_view, partial(self._pass_on, self._n_asked))
+        job = partial(work.segment, self.scene, self.strokes, self.is_cutout, watcher)
         self._solving = self._submit(self._solver, job, partial(self._show, self._n_asked))
+
+    def _pass_on(self, turn: int, box: Box, labels: np.ndarray) -> None:
+        self._later.emit(partial(self._show_part, box, labels))
+        if turn != self._n_asked:
+            raise CancelledError  # a newer stroke is waiting
+
+    def _show_part(self, box: Box, labels: np.ndarray) -> None:
+        shown = self.result.data.astype(
+            np.promote_types(self.result.dtype, labels.dtype), copy=False
+        )
+        shown[box] = labels
+        self.result.data, self.result.editable = shown, False
 
     def _back_up(self) -> None:
         self._submit(self._keeper, partial(self._keep, self.strokes))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 import fastclust
 
 from ..image.data.source import ImageSource, as_source
-from ..image.data.tiles import whole
+from ..image.data.tiles import Box, whole
 from ..io.images.legend import legend_of
 from ..io.images.read import open_file
 from ..io.images.scene import Scene, are_bands
@@ -29,6 +29,14 @@ from .strokes import Strokes
 
 # The image, its strokes and its result all lie in memory, and each stroke labels it anew.
 MAX_PIXELS, MAX_BYTES = 200_000_000, 4_000_000_000
+_DEEP_STACK = 64  # one slice needs some 25 around it, so with fewer it is hardly quicker than all
+
+
+class Watcher(NamedTuple):
+    """Gets the labels of a large image in parts, a stack's `slice` first. `show` may raise."""
+
+    slice: int
+    show: Callable[[Box, np.ndarray], None]
 
 
 class Segmented(NamedTuple):
@@ -64,7 +72,9 @@ def in_memory(image: ImageSource) -> ImageSource:
     return replace(as_source(image.crop()), spacing=image.spacing, is_loaded=True)
 
 
-def segment(scene: Scene, strokes: Strokes, is_cutout: bool) -> Segmented | None:
+def segment(
+    scene: Scene, strokes: Strokes, is_cutout: bool, watcher: Watcher | None = None
+) -> Segmented | None:
     """Return None until two classes are painted."""
     if len(painted := strokes.painted) < 2:
         return None
@@ -73,7 +83,15 @@ def segment(scene: Scene, strokes: Strokes, is_cutout: bool) -> Segmented | None
         background = names["background"] if names.get("background") in painted else painted[0]
         return Segmented(fastclust.cutout(scene.image, strokes.labels), background=background)
     model = fastclust.ImageSegmenter().fit(scene.image, strokes.labels)
-    labels, confidence = model.predict(scene.image, labels=strokes.labels, return_confidence=True)
+    image, shape = scene.image, scene.grid.shape
+    if watcher and len(shape) == 3 and shape[0] >= _DEEP_STACK:
+        box = (slice(watcher.slice, watcher.slice + 1), *whole(shape[1:]))
+        watcher.show(box, model.predict(image, labels=strokes.labels, region=box))
+    labels, confidence = np.empty(shape, model.classes_.dtype), np.empty(shape, np.float32)
+    for box, *found in model.predict_blocks(image, labels=strokes.labels, return_confidence=True):
+        labels[box], confidence[box] = found
+        if watcher and image.is_large:
+            watcher.show(box, found[0])
     return Segmented(labels, confidence, model)
 
 

@@ -130,6 +130,18 @@ def test_what_is_saved_opens_again_and_predicts_the_same(new_user, name):
     assert other.painter.strokes.classes == user.painter.strokes.classes
 
 
+def test_a_deep_stack_shows_the_slice_in_view_first(new_user, small_blocks):
+    user, seen = new_user(), []
+    user.viewer.add_image(np.tile(STACK, (14, 1, 1)), scale=(2, 1, 1))
+    user.press("Use the selected layers")
+    result = user.painter.result
+    result.events.data.connect(lambda _: seen.append(result.data.any(axis=(1, 2))))
+    user.viewer.dims.set_current_step(0, 40)
+    paint_both(user)
+    assert np.flatnonzero(seen[0]).tolist() == [40]
+    assert (result.data == TRUTH).mean() > 0.98
+
+
 def test_a_cutout_is_saved_with_transparency(user):
     user.panel.goal.value = "Cut-out"
     user.wait()
