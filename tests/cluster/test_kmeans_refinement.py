@@ -10,7 +10,7 @@ from samples import AWKWARD, blobs
 from scipy import sparse
 from sklearn import cluster
 
-from fastclust import KMeans, nearest
+from fastclust import KMeans, _kernels, nearest
 from fastclust._core.data.rows import Sample, as_rows
 from fastclust._core.kmeans.local_search import Partition
 
@@ -77,6 +77,18 @@ def test_shortlists_hold_the_nearest_centres(isa, rng, d):
     listed = Partition(Sample(as_rows(X), None), X[:300].copy(), 2).shortlists
     for wanted in nearest(X, X[:300], k=2)[0].T:
         assert (listed == wanted[:, None]).any(axis=1).mean() > 0.9
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shortlists_among_neighbours_are_the_nearest_of_them(isa, rng, dtype):
+    X, centers = (rng.standard_normal((n, 9)).astype(dtype) for n in (203, 90))
+    near = nearest(centers, centers, k=_kernels.shortlist.N_NEIGHBOURS)[0]
+    own = rng.integers(90, size=len(X), dtype=np.int32)
+    listed = np.tile(own[:, None], _kernels.shortlist.SHORTLIST_LENGTH)
+    _kernels.shortlist.fill(as_rows(X), centers, listed, True, 2, near)
+    others = near[own, 1:]
+    order = ((X[:, None] - centers[others]) ** 2).sum(axis=2).argsort()
+    assert_array_equal(listed, np.c_[own, np.take_along_axis(others, order[:, :7], 1)])
 
 
 @pytest.mark.parametrize("is_small", [True, False])

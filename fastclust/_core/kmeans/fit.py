@@ -92,7 +92,7 @@ def fit_kmeans(
             found = search_swaps(rows.whole(weights), mean, start, n_clusters, rng, n_threads)
             if found is not None:
                 return found, 0
-        if has_many_clusters(rows, n_clusters) and (
+        if has_many_clusters(table, n_clusters) and (
             result := search_locally(table, start, n_clusters, rng, n_threads)
         ):
             return result[0], tol * result[1]

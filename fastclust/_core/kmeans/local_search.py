@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import _kernels
 from ..data.rows import Rows, Sample
-from ..distance.nearest import find_labels, row_costs, total_cost
+from ..distance.nearest import find_labels, find_nearest, row_costs, total_cost
 from .hierarchy import two_level_centers
 from .samples import importance_sample
 from .seeding import random_rows, unit_length
@@ -24,22 +24,29 @@ _ROWS_PER_CENTER = 128  # in the sample; more would hardly move a centre
 _ROW_BYTES = 256  # twice what the search holds for a row, since a sample may be twice as wanted
 _CHUNKED_BYTES = 192 << 20
 _FEW_FEATURES = 4  # up to here, rows share their nearest centre's shortlist
-# The rest trade time for inertia. They were chosen on a quarter of Fashion-MNIST and on blobs.
+# With very many clusters, rows may search only their own centre's neighbours. These must include
+# this share of the second and third nearest centres, which they seldom do for wide rows.
+_NARROW_FEATURES, _MANY_CLUSTERS, _MIN_RECALL = 16, 1024, 0.95
+# The rest trade time for inertia. They were chosen on Fashion-MNIST and on blobs.
 _START_ROWS, _START_ITERATIONS = 24, 3  # for each centre, and at each level, of the hierarchy
-_MAX_CYCLES = 4  # each with new shortlists
-_MIN_CYCLE_GAIN = 0.015  # the share of the inertia that a cycle must gain to earn another
-_MIN_LAST_GAIN = 0.001  # the same on all rows, after a sample
-_MAX_SWEEPS, _MIN_SWEEP_GAIN = 20, 0.002  # likewise
+_MAX_CYCLES = 12  # each with new shortlists
+# A cycle must gain this share of the inertia to earn another. On a sample cycles are cheap, so
+# there it is multiplied by the square of the sample's share of the rows.
+_MIN_CYCLE_GAIN, _LEAST_CYCLE_GAIN = 0.03, 0.0003
+_MIN_LAST_GAIN = 0.0005  # the same on all rows, after a sample
+_MAX_SWEEPS = 20
+_MIN_SWEEP_GAIN = 0.1  # of _MIN_CYCLE_GAIN, or what takes its place
 _MAX_ROUNDS = 12  # of splits and merges in a cycle
 _MIN_ROUND_GAIN = 0.5  # of one cluster's inertia; separating two true clusters gains more
-# The transfers after a merge win back part of its cost, so the first rounds count only a share.
-_BOLD_ROUNDS, _MERGE_DISCOUNT = 2, 0.6
+# The transfers after a merge win back part of its cost, so some rounds count only a share of it.
+_FIRST_DISCOUNTS, _CYCLE_DISCOUNTS, _LAST_DISCOUNTS = (0.5, 0.5), (0.5, 0.6, 0.7), (0.8,)
 _CHECKED_ROWS, _MAX_EXCESS = 256, 2  # their best listed centres may cost this times their nearest
 
 
-def has_many_clusters(rows: Rows, n_clusters: int) -> bool:
-    """Say whether this search suits the rows."""
-    return n_clusters >= _MIN_CLUSTERS and not (rows.is_sparse or rows.has_missing)
+def has_many_clusters(table: TrainingSet, n_clusters: int) -> bool:
+    """Say whether this search suits the rows. Merged ones are so cheap that breathing does more."""
+    least = _MIN_CLUSTERS if table.inverse is None else _MIN_CLUSTERS_ON_ALL
+    return n_clusters >= least and not (table.rows.is_sparse or table.rows.has_missing)
 
 
 def search_locally(
@@ -65,12 +72,15 @@ def search_locally(
     typical, limits = partition.inertia / partition.masses.sum(), np.finfo(np.float32)
     if typical and not float(limits.tiny) * 1e8 < typical < float(limits.max) / 1e8:
         return None
-    for _ in range(_BOLD_ROUNDS):
-        partition.transfer()
-        partition.split_and_merge(_MERGE_DISCOUNT)
     partition.transfer()
+    for discount in _FIRST_DISCOUNTS:
+        partition.split_and_merge(discount)
+        partition.transfer()
     partition.renew_shortlists()
-    _improve(partition, _MIN_CYCLE_GAIN)
+    share = size / (rows.n_rows if table.inverse is None else len(table.inverse))
+    is_bold = share < 1 or rows.n_features > _NARROW_FEATURES  # else rounds cost most of a fit
+    sample_gain = max(_MIN_CYCLE_GAIN * share**2, _LEAST_CYCLE_GAIN)
+    _improve(partition, sample_gain, _CYCLE_DISCOUNTS if is_bold else ())
     if _shortlists_mislead(sample, partition.centers, n_threads):
         return None
     fits = rows.in_memory and rows.n_rows * _ROW_BYTES <= 2 * room
@@ -83,10 +93,12 @@ def search_locally(
             sample = importance_sample(rows, weights, start, size, rng, n_threads)
             min_gain = _MIN_CYCLE_GAIN
         partition = Partition(sample, start, n_threads)
-        _improve(partition, min_gain)
+        _improve(partition, min_gain, _LAST_DISCOUNTS)
     centers = partition.centers
-    # Merged rows iterate cheaply, and after a search on all rows there is little left to gain.
-    scale = 1 / 16 if is_merged else 4 if partition.rows.n_rows == rows.n_rows else 1
+    # Merged rows iterate cheaply. After a search on all rows there is little left to gain, and the
+    # more clusters, the more an iteration costs.
+    is_whole = partition.rows.n_rows == rows.n_rows
+    scale = 1 / 16 if is_merged else min(4, k / 1024) if is_whole else 1
     return unit_length(centers) if rows.is_cosine else centers, scale * partition.inertia
 
 
@@ -102,17 +114,29 @@ def _shortlists_mislead(sample: Sample, centers: np.ndarray, n_threads: int) -> 
     return np.min(costs, axis=0).sum() > _MAX_EXCESS * exact.sum()
 
 
-def _improve(partition: "Partition", min_gain: float) -> None:
+def _neighbours_suffice(rows: Rows, centers: np.ndarray, n_threads: int) -> bool:
+    """Say whether a row's near centres are, as a rule, among the neighbours of its nearest."""
+    if rows.n_features > _NARROW_FEATURES or len(centers) < _MANY_CLUSTERS:
+        return False
+    best = find_nearest(rows.systematic_sample(None, _CHECKED_ROWS).rows, centers, 3, n_threads)[0]
+    own = rows.like(centers[best[:, 0]])
+    near = find_nearest(own, centers, _kernels.shortlist.N_NEIGHBOURS, n_threads)[0]
+    return (near[:, :, None] == best[:, None, 1:]).any(axis=1).mean() > _MIN_RECALL
+
+
+def _improve(partition: "Partition", min_gain: float, discounts: tuple[float, ...]) -> None:
     """Renew the shortlists while a cycle of moves gains this share of the inertia."""
     for cycle in range(_MAX_CYCLES):
         before = partition.inertia
         if cycle:
             partition.renew_shortlists()
-        partition.transfer()
-        for _ in range(_MAX_ROUNDS):
-            gain = partition.split_and_merge(1)
-            partition.transfer()
-            if not gain > _MIN_ROUND_GAIN * partition.inertia / len(partition.centers):
+        partition.transfer(min_gain)
+        for done, discount in enumerate((*discounts, *[1] * _MAX_ROUNDS), 1):
+            inertia, gain = partition.inertia, partition.split_and_merge(discount)
+            partition.transfer(min_gain)
+            has_lost = discount < 1 and partition.inertia > inertia  # the next may undo it
+            is_gaining = gain > _MIN_ROUND_GAIN * partition.inertia / partition.k
+            if done >= len(discounts) and not (is_gaining or has_lost):
                 break
         if not before - partition.inertia > min_gain * before:
             return
@@ -123,7 +147,7 @@ class Partition:
 
     def __init__(self, sample: Sample, centers: np.ndarray, n_threads: int) -> None:
         self.rows, self.weights = sample
-        self.centers, self.n_threads = centers, n_threads
+        self.centers, self.k, self.n_threads = centers, len(centers), n_threads
         shape = self.rows.n_rows, _kernels.shortlist.SHORTLIST_LENGTH
         self.shortlists, self.keys = np.empty(shape, np.int32), np.empty(shape, self.rows.dtype)
         self.choices = np.zeros(self.rows.n_rows, np.uint8)
@@ -145,44 +169,51 @@ class Partition:
         return self.shortlists[:, 0].copy()
 
     def renew_shortlists(self, keeps_labels: bool = True) -> None:
-        fill = _kernels.shortlist.fill
-        if self.rows.n_features > _FEW_FEATURES:
-            fill(self.rows, self.centers, self.shortlists, keeps_labels, self.n_threads)
-        else:  # a row's near centres are the neighbours of its nearest
-            near = np.empty((len(self.centers), self.shortlists.shape[1]), np.int32)
-            near[:, 0] = np.arange(len(near))
-            fill(self.rows.like(self.centers), self.centers, near, True, self.n_threads)
-            labels = find_labels(self.rows, self.centers, self.n_threads)
-            near.take(labels, axis=0, out=self.shortlists, mode="clip")
-        self._restart()
+        rows, centers, n_threads = self.rows, self.centers, self.n_threads
+        fill, points = _kernels.shortlist.fill, rows.like(centers)
+        if rows.n_features <= _FEW_FEATURES:
+            near = np.empty((self.k, self.shortlists.shape[1]), np.int32)
+            near[:, 0] = np.arange(self.k)
+            fill(points, centers, near, True, n_threads)
+            near.take(find_labels(rows, centers, n_threads), 0, self.shortlists, "clip")
+        elif _neighbours_suffice(rows, centers, n_threads):
+            if not keeps_labels:
+                self.shortlists[:, 0] = find_labels(rows, centers, n_threads)
+            near = find_nearest(points, centers, _kernels.shortlist.N_NEIGHBOURS, n_threads)[0]
+            fill(rows, centers, self.shortlists, True, n_threads, near)
+        else:
+            fill(rows, centers, self.shortlists, keeps_labels, n_threads)
+        self.keys.fill(0)  # every margin is to be measured
+        self.drifts = np.zeros(self.k)
+        self._find_means()
 
-    def _restart(self) -> None:
-        """Compute the means afresh, and forget the margins."""
-        rows, k = self.rows, len(self.centers)
-        arguments = rows, self.labels(), self.weights, k, self.n_threads
+    def _find_means(self) -> None:
+        arguments = self.rows, self.labels(), self.weights, self.k, self.n_threads
         sums = sum_by_label(*arguments)
-        if (origin := find_origin(sums, rows)) is not None:
+        if (origin := find_origin(sums, self.rows)) is not None:
             sums = sum_by_label(*arguments, None, origin)
         self.centers = cluster_means(sums, self.centers, False, origin)
-        self.masses, self.drifts = cluster_weights(sums).copy(), np.zeros(k)
-        self.keys.fill(0)
+        self.masses = cluster_weights(sums).copy()
 
-    def transfer(self) -> None:
-        """Sweep over the rows while that pays."""
+    def transfer(self, min_gain: float = _MIN_CYCLE_GAIN) -> None:
+        """Sweep over the rows while that pays, in a cycle that should gain `min_gain`."""
         for _ in range(_MAX_SWEEPS):
             self._deduct(gain := _kernels.local_moves.sweep(self))
-            if not gain > _MIN_SWEEP_GAIN * self.inertia:
+            if not gain > _MIN_SWEEP_GAIN * min_gain * self.inertia:
                 return
 
     def split_and_merge(self, discount: float) -> float:
-        """Pair the cheapest merges with the best splits while they gain. Return the gain."""
-        k = len(self.centers)
+        """Pair the cheapest merges with the best splits while they gain.
+
+        A merge's cost counts at this `discount`. Return the gain of the pairs that gain without it.
+        """
+        k = self.k
         gains, costs, partners = np.empty(k), np.empty(k), np.empty(k, np.int32)
         _kernels.local_moves.judge(self, gains, costs, partners)
         merged_into, split_into = np.arange(k, dtype=np.int32), np.full(k, -1, np.int32)
         splits = iter(np.argsort(-gains, kind="stable").tolist())
         used: set[int] = set()
-        total = 0.0
+        changes = []
         for freed in np.argsort(costs, kind="stable").tolist():
             partner = int(partners[freed])
             if freed in used or partner in used:
@@ -193,9 +224,9 @@ class Partition:
                 break
             used.add(split)
             merged_into[freed], split_into[split] = partner, freed
-            total += gains[split] - costs[freed]
-        if split_into.max() >= 0:
-            _kernels.local_moves.relabel(self.shortlists, self.choices, merged_into, split_into)
-            self._restart()
-        self._deduct(total)
-        return total
+            changes.append(gains[split] - costs[freed])
+        if changes:
+            _kernels.local_moves.relabel(self, merged_into, split_into)
+            self._find_means()
+        self._deduct(sum(changes))
+        return sum(change for change in changes if change > 0)

@@ -1,8 +1,11 @@
 """The moves of local_search.py: transfers within a row's shortlist, splits and merges.
 
-A transfer follows Hartigan's rule; see hartigan.pyx. Merging two clusters of weights A and B, whose
-means are D apart, raises the inertia by D^2 A B / (A + B) (Ward, 1963), and a split lowers it by as
-much. A cluster is split across its first principal axis (Boley, 1998), where that gains most.
+A transfer follows Hartigan's rule; see hartigan.pyx. A sweep goes through the rows in waves: the
+rows of a wave choose among centres that stand still, and then each cluster takes in its changes.
+
+Merging two clusters of weights A and B, whose means are D apart, raises the inertia by
+D^2 A B / (A + B) (Ward, 1963), and a split lowers it by as much. A cluster is split across its
+first principal axis (Boley, 1998), where that gains most.
 """
 
 cimport numpy as cnp
@@ -13,6 +16,7 @@ from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 
 from ..base.arrays cimport bind, reserve, round_up
+from ..base.parallel cimport useful_threads
 from ..base.source cimport open_source
 from ..base.vec cimport Vec, load, lowest_bit, muladd, prefetch, real, splat, total
 from ..distance.block cimport Block, fetch_rows, lanes
@@ -25,15 +29,22 @@ cnp.import_array()
 
 cdef enum:
     LENGTH = 8  # of a shortlist, whose first entry is the row's cluster
-    WAVES = 8  # in a sweep. Within one, threads look for transfers among centres that stand still
+    WAVES = 8  # in a sweep. With fewer, more rows choose by centres that are out of date
     SHORT_ROW = 6  # features, below which vectors cost more than they save
     TASK_ROWS = 512
-    POWER_STEPS = 2  # toward a cluster's principal axis
     PARTNER_ROWS = 3  # of a cluster, whose shortlists name the clusters that it may merge with
 
 cdef double MIN_GAIN = 1e-5  # of a row's cost. Less may be rounding, and could undo itself
+# In many dimensions only about 2 / sqrt(d) of a centre's move points at any one row, and only that
+# share wears down the margins. Real data fills fewer dimensions than it has, hence this floor.
+cdef double MIN_REACH = 0.3
 
 ctypedef pair[double, Py_ssize_t] Projection
+
+cdef struct Transfer:
+    Py_ssize_t row
+    int32_t source
+    int32_t target
 
 cdef struct Job:
     void* centers
@@ -45,18 +56,29 @@ cdef struct Job:
     uint8_t* choices  # by row: the entry that it should move to, or its side of a split
     Py_ssize_t start  # the rows of this wave
     Py_ssize_t stop
+    Transfer* transfers  # of this wave
+    Py_ssize_t n_transfers
+    Py_ssize_t n_owners  # tasks that carry them out, each for a range of clusters
+    double* gains  # by cluster: of its transfers, or of its best split
 
     # For splits and merges.
     Py_ssize_t* members  # the rows, by cluster
     Py_ssize_t* starts
     Projection* projections
-    double* gains
     double* costs
-    int32_t* partners
+    int32_t* partners  # the cluster to merge into
+    int32_t* twins  # the number for the other half of a split
+    uint8_t* is_changed
 
 
 cdef inline double weight_of(const Job* job, Py_ssize_t row) noexcept nogil:
     return job.weights[row] if job.weights else 1
+
+
+cdef inline void prefetch_row(Block[real]* block, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(block.source.n_features * sizeof(real) // 64):
+        prefetch(<const char*>block.rows[i] + 64 * line)
 
 
 cdef inline double score(Block[real]* block, Py_ssize_t i, int32_t c) noexcept nogil:
@@ -84,6 +106,7 @@ cdef inline void choose_entry(
     cdef double mass, weight = weight_of(job, row), best = leaving(block, i, listed[0], weight)
     cdef double cost, own = sqrt(best) - job.drifts[listed[0]]
     cdef Py_ssize_t j, choice = 0
+    best *= 1 - MIN_GAIN
     while expired:
         j = lowest_bit(expired)
         expired &= expired - 1
@@ -118,91 +141,124 @@ cdef void choose_transfers(Block[real]* block, Span span) noexcept nogil:
             fetch_rows(block, 0, ids, count)
         for i in range(count):
             if i + 1 < count:
-                for j in range(block.source.n_features * sizeof(real) // 64):
-                    prefetch(<const char*>block.rows[i + 1] + 64 * j)
+                prefetch_row(block, i + 1)
             choose_entry(block, i, ids[i], expired[i])
 
 
-cdef inline void shift_center(Block[real]* block, int32_t c, double weight) noexcept nogil:
+cdef void list_transfers(Job* job, double* masses) noexcept nogil:
+    """Relabel the rows that chose to move, unless that would leave a cluster empty."""
+    cdef Py_ssize_t row
+    cdef int32_t source, target
+    cdef int32_t* listed
+    cdef double weight
+    job.n_transfers = 0
+    for row in range(job.start, job.stop):
+        if job.choices[row]:
+            listed, weight = job.shortlists + row * LENGTH, weight_of(job, row)
+            source, target = listed[0], listed[job.choices[row]]
+            if source != target and masses[source] - weight > 1e-6 * masses[source]:
+                masses[source] -= weight
+                masses[target] += weight
+                listed[0], listed[job.choices[row]] = target, source
+                job.transfers[job.n_transfers] = Transfer(row, source, target)
+                job.n_transfers += 1
+
+
+cdef inline void shift_center(
+    Block[real]* block, Py_ssize_t row, int32_t c, double weight
+) noexcept nogil:
+    """Add a row to the mean of cluster c, and book the cost. A negative weight takes it out."""
     cdef Job* job = <Job*>block.job
     cdef Py_ssize_t j, d = block.source.n_features
     cdef real* center = <real*>job.centers + c * d
-    cdef const real* row = block.rows[0]
-    job.masses[c] += weight
-    cdef real share = <real>(weight / job.masses[c])
-    cdef real scale = <real>(block.scales[0] if block.scales else 1)
-    for j in range(d):
-        center[j] += (row[j] * scale - center[j]) * share
-
-
-cdef inline double transfer(Block[real]* block, Py_ssize_t row) noexcept nogil:
-    """Move a row as chosen, if that still gains after the moves before it. Return the gain."""
-    cdef Job* job = <Job*>block.job
-    cdef int32_t* listed = job.shortlists + row * LENGTH
-    cdef int32_t home = listed[0], rival = listed[job.choices[row]]
-    cdef double weight = weight_of(job, row), mass = job.masses[rival]
     fetch_rows(block, row, NULL, 1)
-    cdef double saving = leaving(block, 0, home, weight)
-    cdef double gain = saving - score(block, 0, rival) * mass / (mass + weight)
-    if home == rival or not gain > MIN_GAIN * saving:
-        return 0
-    shift_center(block, home, -weight)
-    shift_center(block, rival, weight)
-    listed[0], listed[job.choices[row]] = rival, home
-    memset(<real*>job.keys + row * LENGTH, 0, LENGTH * sizeof(real))
-    return weight * gain
+    cdef const real* values = block.rows[0]
+    cdef double share = weight / (job.masses[c] + weight)
+    cdef real scale = <real>(block.scales[0] if block.scales else 1), step = <real>share
+    job.gains[c] -= score(block, 0, c) * job.masses[c] * share
+    job.masses[c] += weight
+    for j in range(d):
+        center[j] += (values[j] * scale - center[j]) * step
+
+
+cdef void carry_out_transfers(Block[real]* block, Span span) noexcept nogil:
+    """A cluster gets its changes in the order of the rows, whichever task owns it."""
+    cdef Job* job = <Job*>block.job
+    cdef Py_ssize_t i, first = block.centers.count * span.index // job.n_owners
+    cdef Py_ssize_t stop = block.centers.count * (span.index + 1) // job.n_owners
+    cdef Transfer move
+    for i in range(job.n_transfers):
+        move = job.transfers[i]
+        if first <= move.source < stop:
+            shift_center(block, move.row, move.source, -weight_of(job, move.row))
+            memset(<real*>job.keys + move.row * LENGTH, 0, LENGTH * sizeof(real))
+        if first <= move.target < stop:
+            shift_center(block, move.row, move.target, weight_of(job, move.row))
 
 
 cdef inline double project(
-    Block[real]* block, Py_ssize_t i, const real* center, const real* axis, real* offset
+    Block[real]* block, Py_ssize_t i, const real* center, const real* axis
 ) noexcept nogil:
-    """Put row - centre in `offset`, and return its product with `axis`. Both are zero-padded."""
-    cdef Py_ssize_t j, n = lanes(block), d = block.source.n_features
+    """Return the product of row - centre with `axis`."""
+    cdef Py_ssize_t j, v, at, n = lanes(block), d = block.source.n_features
     cdef const real* row = block.rows[i]
-    cdef real scale = <real>(block.scales[i] if block.scales else 1)
-    cdef Vec[real] sums[2]
-    cdef real product = 0
-    if d < SHORT_ROW:
-        for j in range(d):
-            offset[j] = row[j] * scale - center[j]
-            product += offset[j] * axis[j]
+    cdef real product = 0, scale = <real>(block.scales[i] if block.scales else 1)
+    cdef Vec[real] sums[4]
+    cdef Vec[real] offset, factor = splat(scale)
+    for j in range(d - d % n, d):
+        product += (row[j] * scale - center[j]) * axis[j]
+    if d < n:
         return product
-    for j in range(d):
-        offset[j] = row[j] * scale - center[j]
-    sums[0] = sums[1] = splat(<real>0)
-    for j in range((d + 2 * n - 1) // (2 * n)):
-        sums[0] = muladd(load(offset + 2 * j * n), load(axis + 2 * j * n), sums[0])
-        sums[1] = muladd(load(offset + (2 * j + 1) * n), load(axis + (2 * j + 1) * n), sums[1])
-    return total(sums[0] + sums[1])
+    for v in range(4):
+        sums[v] = splat(<real>0)
+    for j in range((d // n + 3) // 4):
+        for v in range(4):
+            at = (4 * j + v) * n
+            if at + n <= d:
+                offset = load(row + at) * factor - load(center + at)
+                sums[v] = muladd(offset, load(axis + at), sums[v])
+    return product + total(sums[0] + sums[1] + (sums[2] + sums[3]))
 
 
-cdef inline double sum_offsets(Block[real]* block, Py_ssize_t c, int step) noexcept nogil:
-    """Take a step of the power method from the axis in scratch memory; return the sum's length.
+cdef enum Pass:  # over a cluster's rows, to find its split
+    GUESS_AXIS  # sum their offsets from the centre, with arbitrary signs
+    TURN_AXIS  # sum them by their projections: a step of the power method
+    PROJECT
+    SUM_SIDE  # sum those on side 1
 
-    Step 0 sums with arbitrary signs, and step -1 sums the rows on side 1 of the split.
-    """
+
+cdef inline double visit_members(Block[real]* block, Py_ssize_t c, Pass step) noexcept nogil:
+    """Make a pass. The axis, in scratch memory, turns to the sum, whose length is returned."""
     cdef Job* job = <Job*>block.job
-    cdef Py_ssize_t i, j, row, d = block.source.n_features, width = round_up(d, 32)
-    cdef Py_ssize_t at = job.starts[c]
+    cdef Py_ssize_t i, j, row, d = block.source.n_features, at = job.starts[c]
+    cdef const real* center = <real*>job.centers + c * d
+    cdef const real* values
     cdef real* axis = <real*>block.scratch
-    cdef real* sums = axis + width
-    cdef real* offset = sums + width
-    cdef double factor, length = 0
-    memset(sums, 0, 2 * width * sizeof(real))
+    cdef real* sums = axis + round_up(d, 32)
+    cdef real scale, share
+    cdef double factor
+    memset(sums, 0, d * sizeof(real))
     while at < job.starts[c + 1]:
         fetch_rows(block, 0, job.members + at, min(block.capacity, job.starts[c + 1] - at))
         for i in range(block.count):
-            row = job.members[at + i]
-            factor = project(block, i, <real*>job.centers + c * d, axis, offset)
-            job.projections[at + i].first, job.projections[at + i].second = factor, row
-            if step <= 0:
-                factor = job.choices[row] if step else (row * 40503 >> 8 & 255) - 127.5
-            factor *= weight_of(job, row) / job.masses[c]
-            for j in range(d):
-                sums[j] += offset[j] * <real>factor
+            row, values = job.members[at + i], block.rows[i]
+            if step == GUESS_AXIS:
+                factor = (row * 40503 >> 8 & 255) - 127.5  # a hash
+                if i + 2 < block.count:
+                    prefetch_row(block, i + 2)
+            elif step == SUM_SIDE:
+                factor = job.choices[row]
+            else:
+                factor = project(block, i, center, axis)
+                job.projections[at + i].first, job.projections[at + i].second = factor, row
+            if step != PROJECT and factor:
+                share = <real>(factor * weight_of(job, row) / job.masses[c])
+                scale = <real>(block.scales[i] if block.scales else 1)
+                for j in range(d):
+                    sums[j] += (values[j] * scale - center[j]) * share
         at += block.count
-    length = sqrt(squared_distance(sums, 0, sums, d))
-    for j in range(d):
+    cdef double length = sqrt(squared_distance(sums, 0, sums, d))
+    for j in range(d if length else 0):
         axis[j] = <real>(sums[j] * (1 / length))
     return length
 
@@ -213,20 +269,21 @@ cdef inline double find_split(Block[real]* block, Py_ssize_t c) noexcept nogil:
     cdef Py_ssize_t i, cut = 0, size = job.starts[c + 1] - job.starts[c]
     cdef Projection* projections = job.projections + job.starts[c]
     cdef double share = 0, moment = 0, best = 0, best_share = 0, weight
-    cdef int step
-    memset(block.scratch, 0, round_up(block.source.n_features, 32) * sizeof(real))
-    for step in range(POWER_STEPS + 1):
-        if not 0 < sum_offsets(block, c, step) < INFINITY:  # this also keeps NaN from the sort
-            return 0
+    if not (  # this also keeps NaN from the sort
+        0 < visit_members(block, c, GUESS_AXIS) < INFINITY
+        and 0 < visit_members(block, c, TURN_AXIS) < INFINITY
+    ):
+        return 0
+    visit_members(block, c, PROJECT)
     sort(projections, projections + size)
     for i in range(size - 1):
         weight = weight_of(job, projections[i].second) / job.masses[c]
         share, moment = share + weight, moment + weight * projections[i].first
         if share < 1 - 1e-9 and moment * moment > best * share * (1 - share):
             cut, best, best_share = i + 1, moment * moment / (share * (1 - share)), share
-    for i in range(size):
-        job.choices[projections[i].second] = i < cut
-    moment = sum_offsets(block, c, -1)
+    for i in range(size):  # the lighter side is the quicker one to sum
+        job.choices[projections[i].second] = (i < cut) == (best_share < 0.5)
+    moment = visit_members(block, c, SUM_SIDE)
     return moment * moment * job.masses[c] / (best_share * (1 - best_share)) if cut else 0
 
 
@@ -248,6 +305,27 @@ cdef void judge_cluster(Block[real]* block, Span span) noexcept nogil:
                 job.costs[c], job.partners[c] = cost, other
 
 
+cdef void relabel_rows(Block[real]* block, Span span) noexcept nogil:
+    """A row that lists a split cluster lists the twin too, in place of its last entry."""
+    cdef Job* job = <Job*>block.job
+    cdef Py_ssize_t row, j
+    cdef int32_t* listed
+    cdef real* keys
+    cdef int32_t twin, own_twin
+    cdef bint is_changed
+    for row in range(span.start, span.stop):
+        listed, keys = job.shortlists + row * LENGTH, <real*>job.keys + row * LENGTH
+        twin, own_twin, is_changed = -1, job.twins[listed[0]], job.is_changed[listed[0]]
+        for j in range(LENGTH):
+            keys[j] = 0 if is_changed | job.is_changed[listed[j]] else keys[j]
+            twin = job.twins[listed[j]] if twin < 0 else twin
+            listed[j] = job.partners[listed[j]]
+        if twin >= 0:
+            listed[LENGTH - 1], keys[LENGTH - 1] = twin, 0
+        if own_twin >= 0 and job.choices[row]:
+            listed[0], listed[LENGTH - 1] = twin, listed[0]
+
+
 cdef int open_job(Scan[real]* scan, Job* job, state, list owner) except -1:
     cdef real* values
     scan.source = open_source(state.rows)
@@ -264,7 +342,7 @@ cdef int open_job(Scan[real]* scan, Job* job, state, list owner) except -1:
     bind(&job.shortlists, state.shortlists, n * LENGTH)
     bind(&job.choices, state.choices, n)
     plan_scan(scan, 4 * LENGTH, <int>state.n_threads)
-    open_blocks(scan, 0, 3 * round_up(d, 32) * sizeof(real), owner)
+    open_blocks(scan, 0, 2 * round_up(d, 32) * sizeof(real), owner)
     return 0
 
 
@@ -273,20 +351,25 @@ cdef double run_sweep(real* before, state) except -1:
     cdef Job job
     cdef list owner = []
     open_job(&scan, &job, state, owner)
-    cdef Py_ssize_t c, row, wave, n = scan.source.n_rows, d = scan.source.n_features
+    cdef Py_ssize_t c, wave, n = scan.source.n_rows, d = scan.source.n_features
     cdef Py_ssize_t k = scan.centers.count
-    # In many dimensions little of a centre's move points at any one row.
-    cdef double gain = 0, reach = min(1.0, 2 / sqrt(d))
+    cdef double gain = 0, reach = min(1.0, max(MIN_REACH, 2 / sqrt(d)))
+    cdef double* masses = <double*>reserve(owner, k * sizeof(double))
+    cdef int n_threads = scan.n_threads
     before = <real*>memcpy(reserve(owner, k * d * sizeof(real)), job.centers, k * d * sizeof(real))
+    job.gains = <double*>memset(reserve(owner, k * sizeof(double)), 0, k * sizeof(double))
+    job.transfers = <Transfer*>reserve(owner, (n // WAVES + 1) * sizeof(Transfer))
     for wave in range(WAVES):
         job.start, job.stop = n * wave // WAVES, n * (wave + 1) // WAVES
         scan.n_spans = (job.stop - job.start + TASK_ROWS - 1) // TASK_ROWS
+        scan.n_threads = n_threads
         run_scan(&scan, <void*>choose_transfers[real], &job)
-        with nogil:
-            for row in range(job.start, job.stop):
-                if job.choices[row]:
-                    gain += transfer(scan.blocks[0], row)
+        list_transfers(&job, <double*>memcpy(masses, job.masses, k * sizeof(double)))
+        scan.n_threads = useful_threads(n_threads, k, job.n_transfers * (100.0 + 4 * d))
+        scan.n_spans = job.n_owners = scan.n_threads
+        run_scan(&scan, <void*>carry_out_transfers[real], &job)
     for c in range(k):
+        gain += job.gains[c]
         job.drifts[c] += reach * sqrt(
             squared_distance(before + c * d, 1, <real*>job.centers + c * d, d)
         )
@@ -320,6 +403,23 @@ cdef int run_judge(real* _type, state, gains, costs, partners) except -1:
     return 0
 
 
+cdef int run_relabel(real* _type, state, merged_into, split_into) except -1:
+    cdef Scan[real] scan
+    cdef Job job
+    cdef list owner = []
+    open_job(&scan, &job, state, owner)
+    cdef Py_ssize_t c, k = scan.centers.count
+    bind(&job.partners, merged_into, k)
+    bind(&job.twins, split_into, k)
+    job.is_changed = <uint8_t*>memset(reserve(owner, k), 0, k)
+    for c in range(k):
+        if job.twins[c] >= 0:
+            job.is_changed[c] = job.is_changed[job.twins[c]] = True
+            job.is_changed[job.partners[job.twins[c]]] = True
+    run_scan(&scan, <void*>relabel_rows[real], &job)
+    return 0
+
+
 def sweep(state):
     """Offer each row of a `Partition` a transfer, and return the fall in inertia."""
     if open_source(state.rows).is_double:
@@ -335,28 +435,9 @@ def judge(state, gains, costs, partners):
         run_judge(<float*>NULL, state, gains, costs, partners)
 
 
-def relabel(shortlists, sides, merged_into, split_into):
-    """Carry out merges and splits, given each cluster's new number, and its twin or -1.
-
-    A row that lists a split cluster lists the twin too, in place of its last entry.
-    """
-    cdef Py_ssize_t _row, j, n = len(sides)
-    cdef int32_t* listed
-    cdef int32_t* targets
-    cdef int32_t* twins
-    cdef uint8_t* side
-    cdef int32_t twin, own_twin
-    bind(&listed, shortlists, n * LENGTH)
-    bind(&side, sides, n)
-    bind(&targets, merged_into, len(merged_into))
-    bind(&twins, split_into, len(merged_into))
-    for _row in range(n):
-        twin, own_twin = -1, twins[listed[0]]
-        for j in range(LENGTH):
-            twin = twins[listed[j]] if twin < 0 else twin
-            listed[j] = targets[listed[j]]
-        if twin >= 0:
-            listed[LENGTH - 1] = twin
-        if own_twin >= 0 and side[0]:
-            listed[0], listed[LENGTH - 1] = twin, listed[0]
-        listed, side = listed + LENGTH, side + 1
+def relabel(state, merged_into, split_into):
+    """Carry out merges and splits, given each cluster's new number, and its twin or -1."""
+    if open_source(state.rows).is_double:
+        run_relabel(<double*>NULL, state, merged_into, split_into)
+    else:
+        run_relabel(<float*>NULL, state, merged_into, split_into)
