@@ -194,9 +194,11 @@ class ImageSegmenter(Estimator):
             given.each, drawn.images, drawn.scenes, outs, strict=True
         ):
             is_lazy = own is None and dask.is_lazy(each.image)
-            if not (is_lazy and self._strokes):
+            if is_lazy and self._strokes:  # so that Dask's tasks need not read the labels
+                scene = self._with_strokes(scene, source)
+            else:
                 scene = scene._replace(labels=each.labels)
-            result = self._run(each, self._job(source, self._with_strokes(scene)), None, own)
+            result = self._run(each, self._job(source, scene), None, own)
             results.append(result.labels)
         return results if given.is_list else results[0]
 
@@ -296,7 +298,7 @@ class ImageSegmenter(Estimator):
                 "Tiles are corrected for the shading of the first image in fit, which has another "
                 "shape. Pass the whole image to predict, or fit with shading=False."
             )
-        return self._labeller(self._with_strokes(Scene(shape))).tiles(shape)
+        return self._labeller(Scene(shape, strokes=self._strokes)).tiles(shape)
 
     @property
     def shading_(self) -> bool:
@@ -373,7 +375,6 @@ class ImageSegmenter(Estimator):
         source = source if is_lazy or region is not None else source.loaded()
         extra = inputs.project_extra(each.extra, self._extra, resolve_threads(self.n_threads))
         scene = Scene(source.shape, self._fills, extra=extra, labels=each.labels)
-        scene = self._with_strokes(scene)
         if hasattr(region, "window"):  # a tile, which may be dark or bright all over
             if each.labels is not None or extra is not None:
                 raise ValueError("labels and extra_features need the whole image, not one tile.")
@@ -381,12 +382,14 @@ class ImageSegmenter(Estimator):
         else:
             check_units(scene.cleaned(source), self.colours_, is_lazy)
             scene = scene if self._light is None else scene.with_field(source, self._light)
-            if self._strokes and each.labels is None and not is_lazy:
-                scene = scene._replace(strokes=self._strokes.drawn_on(scene.cleaned(source)))
+        if each.labels is None:
+            scene = self._with_strokes(scene, source, getattr(region, "window", None))
         return each, self._job(source, scene)
 
-    def _with_strokes(self, scene: Scene) -> Scene:
-        return scene._replace(strokes=self._strokes)
+    def _with_strokes(self, scene: Scene, source: ImageSource, frame: Box | None = None) -> Scene:
+        """Add the marks of the fit that were drawn on this image, if any."""
+        strokes = self._strokes and self._strokes.drawn_on(scene.cleaned(source), frame)
+        return scene._replace(strokes=strokes)
 
     def _job(self, source: ImageSource, scene: Scene) -> Job:
         return Job(self._labeller(scene), source, self.min_size, self.fill_values_)

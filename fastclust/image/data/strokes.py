@@ -4,17 +4,18 @@ Marks are run-length encoded along rows. Each run has a checksum of its pixels a
 it, and holds where an image has those pixels at that place. So no image is kept or read whole.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .pixels import Pixels
-from .source import ImageSource
-from .tiles import Box, corner, shape_of
+from .source import BLOCK_UNIT, ImageSource
+from .tiles import Box, corner, placed, shape_of, whole, widen
 
 MAX_RUNS = 1 << 20  # about 20 MB, and 10 megapixels that are labelled all over
 RUN = 16  # a run and its checked pixels lie in one cell, 4 rows high and this long
-_WITNESSES = 2048  # the runs that are checked to recognise an image
+_WITNESSES = 24  # the runs of a class that are checked to recognise an image
 _LEAST_PROOF = 0.1  # runs that match, for each that does not. More would lose an edited image
 _PROBES = np.array([[0, 0, 1, 2, 3, 3], [1, 10, 14, 7, 3, 12]])  # rows and columns in a cell
 
@@ -28,27 +29,45 @@ class Strokes(NamedTuple):
     images: np.ndarray
     checksums: np.ndarray
 
-    def drawn_on(self, image: ImageSource) -> "Strokes | None":
+    def drawn_on(self, image: ImageSource, frame: Box | None = None) -> "Strokes | None":
         """Leave out the marks of the training images that this one is not.
 
-        Flat areas, such as a black background, are the same on many images, and prove nothing. An
-        image of several blocks would be read twice, so there each run's own checksum must do.
+        A few runs of each class are checked, so little of a stored image is read. Flat areas, such
+        as a black background, are the same on many images, and count only if all other runs match
+        too. If `image` is the part `frame` of a larger one, the runs within it must decide.
         """
-        if len(blocks := image.blocks()) > 1:
-            return self
-        box, pixels = blocks[0].core, image.crop(blocks[0].core)
-        ids = np.arange(0, len(self.lengths), len(self.lengths) // _WITNESSES + 1)
-        is_inside = (self.starts[:, ids] < np.array(pixels.shape)[:, None]).all(axis=0)
-        ids = ids[is_inside & (self.starts[-1, ids] + self.lengths[ids] <= pixels.shape[-1])]
-        if pixels.mask is not None:
-            ids = ids[pixels.mask[*self.starts[:, ids]]]
-        at, images, count = self.starts[:, ids], self.images[ids], self.images.max() + 1
-        is_same = _checksums(pixels, box, at, self.lengths[ids]) == self.checksums[ids]
-        is_flat = (pixels.values[*_probes(pixels, box, at)] == pixels.values[*at]).all(axis=(0, 2))
-        proofs = np.bincount(images[is_same & ~is_flat], minlength=count)
-        doubts = np.bincount(images[~is_same], minlength=count)
-        is_kept = (proofs >= _LEAST_PROOF * doubts)[self.images]
+        origin = corner(frame or whole(image.shape))
+        ends = np.array(image.shape)[:, None]
+        ids = np.arange(len(self.lengths))
+        if frame is not None:  # whose edges may cut through cells
+            margins = np.array([0, RUN, RUN])[-len(frame) :, None]
+            at = self.starts - origin
+            ids = ids[((margins <= at) & (at < ends - margins)).all(axis=0)]
+        ids = self._witnesses(ids)
+        at, lengths = self.starts[:, ids] - origin, self.lengths[ids]
+        is_seen, is_same, is_flat = np.zeros((3, len(ids)), bool)
+        inside = np.flatnonzero((at < ends).all(axis=0) & (at[-1] + lengths <= ends[-1]))
+        for box, own in _surroundings(image, at, inside):
+            pixels, there = image.crop(box), at[:, own] - corner(box)
+            box = placed(box, frame) if frame else box
+            is_seen[own] = True if pixels.mask is None else pixels.mask[*there]
+            is_same[own] = _checksums(pixels, box, there, lengths[own]) == self.checksums[ids[own]]
+            probed = pixels.values[*_probes(pixels, box, there)]
+            is_flat[own] = (probed == pixels.values[*there]).all(axis=(0, 2))
+        proofs, doubts, misses = (
+            np.bincount(self.images[ids[which]], minlength=self.images.max() + 1)
+            for which in (is_same & ~is_flat, is_seen & ~is_same, ~is_same)
+        )
+        is_kept = ((proofs > _LEAST_PROOF * doubts) | (misses == 0))[self.images]
         return Strokes(*(column[..., is_kept] for column in self)) if is_kept.any() else None
+
+    def _witnesses(self, ids: np.ndarray) -> np.ndarray:
+        """Choose among some runs a few of each class on each image, evenly spread."""
+        groups = self.images[ids].astype(np.int64) << 32 | self.classes[ids].astype(np.int64)
+        order = np.argsort(groups, kind="stable")
+        _, firsts, counts = np.unique(groups[order], return_index=True, return_counts=True)
+        picks = firsts[:, None] + counts[:, None] * np.arange(_WITNESSES) // _WITNESSES
+        return ids[order[np.unique(picks)]]
 
     def draw(self, pixels: Pixels, box: Box) -> np.ndarray | None:
         """Return the marks on the `pixels` of a box, or None. Its cut cells may lose theirs."""
@@ -104,6 +123,18 @@ class StrokeRecorder:
         columns = [np.concatenate(parts, axis=-1) for parts in zip(*self.parts, strict=True)]
         order = np.argsort(columns[0][0], kind="stable")
         return Strokes(*(np.ascontiguousarray(column[..., order]) for column in columns))
+
+
+def _surroundings(
+    image: ImageSource, at: np.ndarray, ids: np.ndarray
+) -> Iterator[tuple[Box, np.ndarray]]:
+    """Yield boxes that hold the cells of the runs `ids`, one for each stored piece, and their runs."""
+    sides = np.maximum(image.chunks, BLOCK_UNIT) if image.is_large else image.shape
+    pieces = np.ravel_multi_index(tuple(at[:, ids] // np.array(sides)[:, None]), image.shape)
+    for piece in np.unique(pieces):
+        own = ids[pieces == piece]
+        bounds = tuple(slice(int(i.min()), int(i.max()) + 1) for i in at[:, own])
+        yield widen(bounds, RUN, 1, image.shape), own
 
 
 def _checksums(pixels: Pixels, box: Box, at: np.ndarray, lengths: np.ndarray) -> np.ndarray:

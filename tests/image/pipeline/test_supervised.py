@@ -187,14 +187,28 @@ def test_parts_of_a_shaded_image_keep_their_classes(rng, is_marked):
         model.tiles((500, 400))
 
 
-def test_marks_on_a_flat_area_stay_off_other_images(rng):
-    truths = dots(rng), dots(rng)
+def by_tiles(model, image):
+    labels = np.empty(image.shape, "u1")
+    for tile in model.set_params(tile_size=80).tiles(image.shape):
+        labels[tile.core] = model.predict(image[tile.window], region=tile.inner)
+    return labels
+
+
+@pytest.mark.parametrize("way", ["whole", "blocks", "lazy", "tiles"])
+def test_marks_on_a_flat_area_stay_off_other_images(rng, monkeypatch, way):
+    truths = dots(rng, (160, 300)), dots(rng, (160, 300))
     first, second = (truth * rng.normal(200, 10, truth.shape) for truth in truths)
     marks = (1 + truths[0]) * (np.arange(160)[:, None] % 20 == 0)
     marks[5:8][~truths[0][5:8]] = 2  # as if for holes in an object
     model = ImageSegmenter().fit(first, marks)
-    assert_array_equal(model.predict(first)[marks > 0], marks[marks > 0])
-    assert_array_equal(model.predict(second), model.predict(second, labels=0 * marks))
+    expected = model.predict(first, labels=marks), model.predict(second, labels=0 * marks)
+    assert_array_equal(segment([first, second], labels=[marks, None])[1][5:8], 1 + truths[1][5:8])
+    if way == "blocks":
+        monkeypatch.setattr("fastclust.image.data.source.LARGE_PIXELS", 100)
+        monkeypatch.setattr("fastclust.image.data.source.BLOCK_BYTES", 100)
+    for image, labels in zip((first, second), expected, strict=True):
+        image = da.from_array(image, 100) if way == "lazy" else image
+        assert_array_equal(by_tiles(model, image) if way == "tiles" else model.predict(image), labels)
 
 
 def test_a_mark_holds_only_on_the_pixels_that_it_was_drawn_on(rng):
