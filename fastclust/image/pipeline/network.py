@@ -59,12 +59,13 @@ class Recipe(NamedTuple):
 
 
 class Trainer(NamedTuple):
-    """Standardised `rows`, and `noise` to add to them. x @ `basis` - `origin` is a row."""
+    """Standardised `rows`, and `noise` to add to them. See `_standardised` for the next three."""
 
     rows: np.ndarray
     noise: np.ndarray
-    basis: np.ndarray
-    origin: np.ndarray
+    baselines: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
     classes: np.ndarray
     codes: np.ndarray
     weights: np.ndarray
@@ -75,25 +76,13 @@ class Trainer(NamedTuple):
         """Many classes need more units and more steps, by this factor."""
         return min(1 + len(self.classes) // 12, 4)
 
-    def with_mixes(
-        self,
-        firsts: np.ndarray,
-        seconds: np.ndarray,
-        columns: slice,
-        weight: float,
-        parts: tuple[float, float],
-        rng: np.random.Generator,
-    ) -> "Trainer":
-        """Add rows drawn by weights `firsts`, with `columns` moved toward others by `seconds`."""
-        own, other = (rng.choice(len(p), _N_MIXES, p=p / p.sum()) for p in (firsts, seconds))
-        rows = self.rows[own]
-        rows[:, columns] += (
-            rng.uniform(*parts, (_N_MIXES, 1)) * (self.rows[other] - rows)[:, columns]
-        )
+    def with_rows(self, table: np.ndarray, codes: np.ndarray, weight: float) -> "Trainer":
+        """Add rows of features that together have this `weight`, against 1 for the marks."""
+        rows = _standardised(table, self.baselines, self.mean, self.spread)
         return self._replace(
             rows=np.vstack([self.rows, rows]),
-            codes=np.append(self.codes, self.codes[own]),
-            weights=np.append(self.weights, np.full(_N_MIXES, weight / _N_MIXES)),
+            codes=np.append(self.codes, codes),
+            weights=np.append(self.weights, np.full(len(table), weight / len(table))),
         )
 
     def fit(self, rng: np.random.Generator, n_threads: int) -> Network:
@@ -106,7 +95,7 @@ class Trainer(NamedTuple):
         self, subsets: np.ndarray, n_steps: int, rng: np.random.Generator, n_threads: int
     ) -> list[Network]:
         """Train one network on each subset of the rows."""
-        count, d, n_classes = len(subsets), len(self.origin), len(self.classes)
+        count, d, n_classes = len(subsets), len(self.mean), len(self.classes)
         n_hidden = N_HIDDEN * self.size
         totals = np.cumsum(self.weights * subsets, axis=1)
         steps = (np.arange(_POOL) + 0.5) / _POOL
@@ -117,12 +106,12 @@ class Trainer(NamedTuple):
             self.rows, d, self.codes, n_classes, pools, self.noise, weights, n_steps,
             self.recipe.rate, self.recipe.decay, n_threads,
         )  # fmt: skip
-        networks = []
+        basis, networks = _differences(np.eye(d), self.baselines) / self.spread, []
         for packed in weights:
             first, second = np.split(packed, [n_hidden * self.rows.shape[1]])
             first = first.reshape(n_hidden, -1).astype(np.float64)
-            biases = first[:, d] - np.einsum("hj,j", first[:, :d], self.origin)
-            hidden = np.column_stack([np.einsum("hj,ij", first[:, :d], self.basis), biases])
+            biases = first[:, d] - np.einsum("hj,j", first[:, :d], self.mean / self.spread)
+            hidden = np.column_stack([np.einsum("hj,ij", first[:, :d], basis), biases])
             hidden[-1] = np.arange(d + 1) == d
             output = second.reshape(-1, n_hidden)[:n_classes]
             networks.append(Network(self.classes, hidden.astype(np.float32), output))
@@ -146,26 +135,34 @@ def prepare(
     names, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
     shares = counts ** (1 - recipe.balance)
     weights = (np.maximum(shares / shares.sum(), _LEAST_SHARE / len(names)) / counts)[codes]
-
-    def differences(rows: np.ndarray) -> np.ndarray:
-        return rows - rows[:, baselines] * (baselines >= 0) if baselines.max() >= 0 else rows
-
-    columns = differences(table)
+    columns = _differences(table, baselines)
     mean, spread = columns.mean(axis=0), np.maximum(columns.std(axis=0), _LEAST_SPREAD)
     unit = spread
     if recipe.zoom > 1:
         mean, spread = np.median(columns, axis=0), spread / recipe.zoom
-    rows = np.zeros((len(table), d + 1 + -(d + 1) % _PADDING), np.float32)
-    rows[:, :d], rows[:, d] = (columns - mean) / spread, 1
+    rows = _standardised(table, baselines, mean, spread)
     noise = np.zeros((512, rows.shape[1]), np.float32)
     draws = rng.standard_normal((256, d + len(shifts)), np.float32)
-    mixes = np.einsum("ns,sj->nj", draws[:, d:], differences(shifts) / unit)
+    mixes = np.einsum("ns,sj->nj", draws[:, d:], _differences(shifts, baselines) / unit)
     noise[:256, :d] = recipe.jitter * draws[:, :d] + mixes
     noise[256:] = -noise[:256]
-    basis = differences(np.eye(d)) / spread
     return Trainer(
-        rows, noise, basis, mean / spread, names, codes.astype(np.int32), weights, recipe
+        rows, noise, baselines, mean, spread, names, codes.astype(np.int32), weights, recipe
     )
+
+
+def _differences(table: np.ndarray, baselines: np.ndarray) -> np.ndarray:
+    return table - table[:, baselines] * (baselines >= 0) if baselines.max() >= 0 else table
+
+
+def _standardised(
+    table: np.ndarray, baselines: np.ndarray, mean: np.ndarray, spread: np.ndarray
+) -> np.ndarray:
+    """Return each column less its baseline, in deviations from its mean, then a 1 and padding."""
+    d = len(mean)
+    rows = np.zeros((len(table), d + 1 + -(d + 1) % _PADDING), np.float32)
+    rows[:, :d], rows[:, d] = (_differences(table, baselines) - mean) / spread, 1
+    return rows
 
 
 def _pack(hidden: np.ndarray, output: np.ndarray) -> np.ndarray:

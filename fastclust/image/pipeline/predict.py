@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.runtime.progress import steps
 from ...classify.base import decide
-from .. import relaxation
+from .. import relaxation, ridges
 from ..data import planes
 from ..data.pixels import Pixels
 from ..data.scene import Scene, Window
@@ -22,6 +22,7 @@ from .network import Network
 MARKED, UNFAMILIAR = np.uint8(1), np.uint8(2)
 _SUBSAMPLING_TOLERANCE = 0.7  # a pixel further from all grid pixels, in deviations, is classified
 _SURE = 0.99  # from this probability up to 1, smoothing fades out
+_BRIDGE_LEAD = 1.01  # a pixel that closes a gap in a line wins, but barely
 _CHUNK_VALUES = 1 << 19
 
 
@@ -231,9 +232,19 @@ class Labeller(NamedTuple):
                 on_grid = places[(slice(None, None, stride),) * places.ndim]
                 kept[on_grid[on_grid >= 0]] = 0
         if self.narrow_classes:
-            kept[self._is_narrow.take(decide(supports, n_threads))] = 1
+            winners = decide(supports, n_threads)
+            kept[self._is_narrow.take(winners)] = 1
         if kept.any():
             planes.restore(smoothed, supports, kept, places, n_threads)
+        if self.narrow_classes and places.ndim == 2:
+            for code in np.flatnonzero(self._is_narrow):
+                # The place -1, of a pixel without data, reads the value that is appended.
+                own, is_won = (
+                    np.append(supports[code], np.float32(0)),
+                    np.append(winners == code, False),
+                )
+                at = ridges.bridges(own.take(places), is_won.take(places))
+                smoothed[code][at] = _BRIDGE_LEAD * smoothed[:, *at].max(axis=0)
         return smoothed
 
     @property
@@ -244,6 +255,8 @@ class Labeller(NamedTuple):
     def _margin(self) -> int:
         """How far around a tile pixels are classified, for relaxation and for upsampling."""
         reach = {"guided": relaxation.smoothing_reach(self.n_passes), "none": 0}
+        if self.narrow_classes and len(self.scene.shape) == 2:
+            reach["guided"] = max(reach["guided"], ridges.REACH)
         return reach.get(self.rule, relaxation.PUBLISHED_SWEEPS) + self.extractor.stride
 
     @property

@@ -8,6 +8,7 @@ from ..data import sampling
 from ..data.components import fit_components
 from ..data.source import ImageSource
 from . import examples, network, validation
+from .augmentation import augment
 from .extractor import Extractor, Measured
 from .features import colour_columns
 from .fitting import finish, fit_extractor, fit_named_classifier
@@ -16,23 +17,22 @@ from .settings import Fitted, Settings
 # These were chosen on half of the aerial images and photographs. A few strokes are fitted gently,
 # so that one more changes little far from it. Marks in many places can bear a closer fit, and
 # thin lines need one.
-_GENTLE = network.Recipe(rate=0.01, decay=0.2, jitter=0.3, balance=0.2)
+_GENTLE = network.Recipe(rate=0.01, decay=0.2, jitter=0.5, balance=0.2)
 _CLOSE = network.Recipe(rate=0.02, decay=0.05, jitter=0.15, balance=0.2)
 _MANY_STROKES = 300
-_BALANCE_IN_VOLUMES = 0.5  # one marked slice tells little of the classes' shares
+# One marked slice tells little of the classes' shares. The features smooth enough along three axes.
+_IN_VOLUMES = {"balance": 0.8, "jitter": 0.15}
 # Training sees each pixel under changes that should not alter its class. Larger ones carry further
 # to other images, and lose detail on this one. Both are in deviations.
 _COLOUR_SHIFT, _CONTRAST_SHIFT = 0.1, 0.2
+_CONTRAST_BETWEEN_IMAGES = 0.6
 _TINT_BETWEEN_IMAGES = 2.0  # times the difference that a class shows between the training images
 _N_FOLDS, _FOLD_STEPS = 4, 150
-# Made-up pixels: their weight against the marks', and the range of the other class's part in them.
-# More borders leave less to texture. More dilution joins broken lines, and widens all lines.
-_BORDERS, _DILUTIONS = (0.5, (0.2, 0.65)), (0.07, (0.25, 0.55))
 _MAX_EXTRA_COMPONENTS = 32
 _WIDEST_FOR_STROKES = 8  # with wider scales, Parzen windows learn where a stroke lies
 _STROKE_OVER_SCALE = 2.5  # a wider scale would mostly measure what lies around a marked object
 # Strokes of these lengths mark small objects, which get less smoothing. Shorter ones are dots.
-_SHORT_STROKES, _PASSES_FOR_SMALL_OBJECTS = (3, 16), 2
+_SHORT_STROKES, _PASSES_FOR_SMALL_OBJECTS = (3, 16), 1
 
 Places = tuple[np.ndarray, np.ndarray]  # each pixel's image, and its indices there
 
@@ -102,12 +102,11 @@ def _fit_network(
         extractor, measured = extractor.with_scales(scales, measured)
     recipe = _CLOSE if has_many or is_narrow.any() else _GENTLE
     if len(extractor.aspect) == 3:
-        recipe = recipe._replace(balance=_BALANCE_IN_VOLUMES)
+        recipe = recipe._replace(**_IN_VOLUMES)
     trainer = _prepare(measured.table, classes, places[0], extractor, recipe, own_rng)
     folds = validation.assign_folds(strokes, trainer.codes, _N_FOLDS, rng)
     confusion = _cross_validate(trainer, measured.table, folds, settings)
-    if not has_many:  # or else some marks lie on borders
-        trainer = _with_made_up_pixels(trainer, is_narrow, extractor, own_rng)
+    trainer = augment(trainer, measured.table, is_narrow, extractor, not has_many, own_rng)
     model = trainer.fit(own_rng, settings.n_threads)
     fitted = finish(drawn, training, measured, extractor, model, settings, losses)
     if _SHORT_STROKES[0] <= length < _SHORT_STROKES[1] and not has_many:
@@ -140,30 +139,10 @@ def _prepare(
                 baselines[own[:5]] = own[1]
                 baselines[own[1]] = -1
     shifts = (columns == np.arange(n)[:, None]) * sizes[:, None]
-    shifts = np.vstack([shifts, _CONTRAST_SHIFT * is_texture * table[::8].std(axis=0)])
+    contrast = _CONTRAST_BETWEEN_IMAGES if is_several else _CONTRAST_SHIFT
+    shifts = np.vstack([shifts, contrast * is_texture * table[::8].std(axis=0)])
     recipe = recipe._replace(zoom=validation.zoom_for(table[:, :n], classes))
     return network.prepare(table, classes, baselines, shifts, recipe, rng)
-
-
-def _with_made_up_pixels(
-    trainer: network.Trainer, is_narrow: np.ndarray, extractor: Extractor, rng: np.random.Generator
-) -> network.Trainer:
-    """Add the two kinds of pixel that nobody marks, each as a mix of two that were marked.
-
-    At a border, a pixel has its own colour and in part another class's surroundings. Where a narrow
-    class is thinner than a pixel, it is diluted by the class around it.
-    """
-    codes, n = trainer.codes, len(extractor.components.axes)
-    if is_narrow.all():
-        return trainer
-    narrow, evenly = is_narrow[codes], 1 / np.bincount(codes)[codes]
-    wide = trainer.weights * ~narrow
-    if extractor.scales:
-        around = slice(n, extractor.width)
-        trainer = trainer.with_mixes(wide, (1 + 2 * narrow) * evenly, around, *_BORDERS, rng)
-    if narrow.any():
-        trainer = trainer.with_mixes(narrow * evenly, wide, slice(None), *_DILUTIONS, rng)
-    return trainer
 
 
 def _spread_between_images(colours: np.ndarray, classes: np.ndarray, owners: np.ndarray) -> Any:

@@ -12,9 +12,9 @@ from ..data.tiles import Box
 
 # These were chosen on half of the aerial images and photographs.
 RADII = {2: 64, 3: 16}  # in pixels, by the number of axes. Time grows with the area in reach
-_STEEPNESS = 150.0
-_WEIGHT = 150.0  # of one mark at its own pixel, against 1 for the classifier
-_NARROW_WEIGHT = 3.0  # with more, the marks on a thin line would win its flanks
+_STEEPNESS = 600.0  # more lets the nearest mark decide, and shortens a correction's reach
+_WEIGHT = 600.0  # of one mark at its own pixel, against 1 for the classifier
+_NARROW_WEIGHT = 12.0  # with more, the marks on a thin line would win its flanks
 _COLOUR_WIDTH, _CLASS_WIDTH = 0.4, 0.5  # differences that halve a vote
 _THINNING = 8  # within a stroke, only every so many pixels along each axis vote
 _BAND = 8  # rows in one task

@@ -37,9 +37,10 @@ def test_noisy_curves_two_pixels_wide_are_found(rng):
     )
     model = ImageSegmenter().fit(image, marks)
     assert (model.narrow_classes_, model.stride_) == ((2,), 1)
-    assert (
-        iou(model.predict(rng.normal(1000 + 250 * curves.T, 80).astype("u2")) == 2, curves.T) > 0.85
-    )
+    other = rng.normal(1000 + 250 * curves.T, 80).astype("u2")
+    labels = model.predict(other)
+    assert iou(labels == 2, curves.T) > 0.85
+    assert_array_equal(model.set_params(tile_size=70).predict(other), labels)
 
 
 @pytest.mark.parametrize("options", [{}, {"min_size": 200}, {"method": "probabilistic"}], ids=str)
@@ -164,7 +165,7 @@ def test_the_landsat_river_is_followed_and_cloud_is_doubted(data_dir):
     )
     pieces = ndimage.label(model.predict(read("1999.gtif")) == 2, np.ones((3, 3)))[0]
     rows, columns = ndimage.find_objects(pieces)[np.bincount(pieces[pieces > 0]).argmax() - 1]
-    assert rows.stop - rows.start > 140 < columns.stop - columns.start
+    assert rows.start == columns.start == 0  # from the top edge to the left one
     cloudy = read("2002.gtif")
     assert np.median(model.predict(cloudy, return_confidence=True)[1][cloudy[7] == 4]) < 0.3
 
@@ -208,7 +209,9 @@ def test_marks_on_a_flat_area_stay_off_other_images(rng, monkeypatch, way):
         monkeypatch.setattr("fastclust.image.data.source.BLOCK_BYTES", 100)
     for image, labels in zip((first, second), expected, strict=True):
         image = da.from_array(image, 100) if way == "lazy" else image
-        assert_array_equal(by_tiles(model, image) if way == "tiles" else model.predict(image), labels)
+        assert_array_equal(
+            by_tiles(model, image) if way == "tiles" else model.predict(image), labels
+        )
 
 
 def test_a_mark_holds_only_on_the_pixels_that_it_was_drawn_on(rng):
