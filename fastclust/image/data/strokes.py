@@ -128,7 +128,7 @@ class StrokeRecorder:
 def _surroundings(
     image: ImageSource, at: np.ndarray, ids: np.ndarray
 ) -> Iterator[tuple[Box, np.ndarray]]:
-    """Yield boxes that hold the cells of the runs `ids`, one for each stored piece, and their runs."""
+    """Yield a box around those of the runs `ids` that lie in each stored piece, and those runs."""
     sides = np.maximum(image.chunks, BLOCK_UNIT) if image.is_large else image.shape
     pieces = np.ravel_multi_index(tuple(at[:, ids] // np.array(sides)[:, None]), image.shape)
     for piece in np.unique(pieces):
