@@ -9,6 +9,7 @@ from .classify.fusion import FusionClassifier as FusionClassifier
 from .classify.parzen import ParzenClassifier as ParzenClassifier
 from .classify.perceptron import Perceptron as Perceptron
 from .classify.prototypes import PrototypeClassifier as PrototypeClassifier
+from .cluster.balanced import BalancedKMeans as BalancedKMeans
 from .cluster.batch import batch_kmeans as batch_kmeans
 from .cluster.breaks import natural_breaks as natural_breaks
 from .cluster.choose_k import choose_k as choose_k

@@ -11,6 +11,8 @@ ESTIMATORS = {
     "kmeans elkan": fc.KMeans(3, algorithm="elkan"),
     "kmeans hartigan": fc.KMeans(3, algorithm="hartigan"),
     "kmeans cosine": fc.KMeans(3, metric="cosine"),
+    "balanced": fc.BalancedKMeans(3),
+    "balanced cosine": fc.BalancedKMeans(3, size_min=1, metric="cosine"),
     "mini-batch": fc.MiniBatchKMeans(3),
     "mini-batch small": fc.MiniBatchKMeans(3, batch_size=2),
     "mini-batch cosine": fc.MiniBatchKMeans(3, batch_size=50, metric="cosine"),

@@ -18,6 +18,8 @@ def excuses(model):
         found |= dict.fromkeys(WEIGHTS_AS_REPEATS, "the order of the rows counts")
     if options.get("batch_size") == 2:  # repeats of dense rows are merged before the fit
         found[WEIGHTS_AS_REPEATS[1]] = "the order of the rows counts"
+    if options.get("size_min") == "auto":
+        found |= dict.fromkeys(WEIGHTS_AS_REPEATS, "sizes count rows, whatever their weights")
     if options.get("algorithm") == "hartigan":
         found["check_estimators_nan_inf"] = "fit refuses NaN, but predict can take it"
     if name == "SelfOrganizingMap":

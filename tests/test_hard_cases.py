@@ -169,7 +169,7 @@ def test_threads_change_no_bit(name, rng):
         assert_equal(answers(model, X), answers(one, X))
 
 
-@each(CLUSTERERS, but=("map",))  # a map may have more units than rows
+@each(CLUSTERERS, but=("map", "balanced"))  # a map may have spare units, and limits part rows
 @pytest.mark.parametrize("copies", [2, 5000])
 def test_fewer_distinct_rows_than_clusters(name, rng, copies):
     X = np.repeat(rng.random((5, 2)), [copies, 1, 1, 1, 1], axis=0)
@@ -190,10 +190,10 @@ def test_bad_starts_leave_no_empty_cluster(name, rng, start, max_iter):
     X = blobs(rng, 200, 2, 5, 10)
     model = make(name, 5, init=start, max_iter=max_iter).fit(X)
     assert set(model.labels_) == set(range(5))
-    assert_array_equal(model.labels_, model.predict(X))
+    assert_array_equal(model.labels_, model.assign(X) if "balanced" in name else model.predict(X))
 
 
-@each(CLUSTERERS, but=("online", "competitive", "adaptive", "mini-batch "))
+@each(CLUSTERERS, but=("online", "competitive", "adaptive", "mini-batch ", "balanced"))
 def test_weights_act_as_repeats_in_batch_methods(name, rng):
     X, weights = blobs(rng, 300, 3, 5), rng.integers(4, size=300).astype(float)
     X[weights == 0] *= 100

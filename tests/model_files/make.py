@@ -57,6 +57,7 @@ RECIPES = {
         "SelfOrganizingMap", (3, 4), topology="hexagonal", random_state=0
     ),
     "KMeans": on_rows("KMeans", 3, random_state=0),
+    "BalancedKMeans": on_rows("BalancedKMeans", 4, size_min=12, random_state=0),
     "TableEncoder": lambda: fastclust.TableEncoder(categorical=[2]).fit(np.exp(ROWS).round()),
     "Pipeline": lambda: make_pipeline(StandardScaler(), fastclust.KMeans(3, random_state=0)).fit(
         ROWS

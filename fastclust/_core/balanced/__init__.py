@@ -1,0 +1,1 @@
+"""K-means under limits on the clusters' sizes."""

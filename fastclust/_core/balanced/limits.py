@@ -1,0 +1,50 @@
+"""The limits on the clusters' sizes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..validation import check_integer
+
+
+class Limits(NamedTuple):
+    """The fewest and the most of `n_rows` rows that a cluster may have."""
+
+    size_min: int
+    size_max: int
+    n_rows: int
+
+    def scaled_to(self, n_rows: int) -> tuple[int, int]:
+        """Return the limits for a sample, rounded outward so that they can be met."""
+        return self.size_min * n_rows // self.n_rows, -(-self.size_max * n_rows // self.n_rows)
+
+    def share_beyond(self, sizes: np.ndarray) -> float:
+        """Return the least share of the rows that has to move for these sizes to be allowed."""
+        over, under = (sizes - self.size_max).clip(0).sum(), (self.size_min - sizes).clip(0).sum()
+        return max(over, under) / self.n_rows
+
+
+def check_limits(
+    size_min: Any, size_max: Any, n_rows: int, n_clusters: int,
+    names: tuple[str, str] = ("size_min", "size_max"),
+) -> Limits:  # fmt: skip
+    """Two limits of "auto" make the sizes equal. Otherwise "auto" and None set no limit."""
+    is_auto = [isinstance(size, str) and size == "auto" for size in (size_min, size_max)]
+    lowest_max, highest_min = -(-n_rows // n_clusters), n_rows // n_clusters
+    if all(is_auto):
+        return Limits(highest_min, lowest_max, n_rows)
+    low = 0 if is_auto[0] or size_min is None else check_integer(names[0], size_min, 0)
+    high = n_rows if is_auto[1] or size_max is None else check_integer(names[1], size_max)
+    if low > highest_min:
+        fewer = f", or ask for at most {n_rows // low:,} clusters" if low <= n_rows else ""
+        raise ValueError(
+            f"{n_clusters:,} clusters of at least {low:,} rows need {n_clusters * low:,} rows, but "
+            f"there are {n_rows:,}. Lower {names[0]} to {highest_min:,} or less{fewer}."
+        )
+    if high < lowest_max:
+        raise ValueError(
+            f"{n_clusters:,} clusters of at most {high:,} rows hold {n_clusters * high:,} rows, "
+            f"but there are {n_rows:,}. Raise {names[1]} to {lowest_max:,} or more, or ask for at "
+            f"least {-(-n_rows // high):,} clusters."
+        )
+    return Limits(low, min(high, n_rows), n_rows)
