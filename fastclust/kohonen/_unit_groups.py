@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 METHODS = ("average", "kmeans", "ward")
 _MAX_LINKED = 2048  # points whose pairs are tabulated; more units are first reduced by k-means
+# A group with less than this share of an average unit's rows merges early. A higher share leaves
+# fewer groups to stray rows, but splits large populations and loses the rarest.
+_SMALL_SHARE = 0.5
 
 
 def group_units(
@@ -49,12 +52,17 @@ def group_units(
 
 
 def _average_linkage(distances: np.ndarray, weights: np.ndarray, n_groups: int) -> np.ndarray:
-    """Merge the groups whose rows are nearest on average (Sokal and Michener, 1958)."""
+    """Merge the groups whose rows are nearest on average (Sokal and Michener, 1958).
+
+    A unit between two clusters lies far from both and wins a few of their rows. So that it takes no
+    group, a small group's distances shrink with the root of its weight, as in Ward's linkage.
+    """
+    small = _SMALL_SHARE * weights.mean()
     np.fill_diagonal(distances, np.inf)
     groups, partners = np.arange(len(weights)), distances.argmin(axis=1)
     places = groups.copy()
     for _ in range(len(weights) - n_groups):
-        kept = distances[places, partners].argmin()
+        kept = (distances[places, partners] * np.sqrt(np.minimum(weights / small, 1))).argmin()
         merged = partners[kept]
         share = weights[merged] / (weights[kept] + weights[merged])
         with np.errstate(invalid="ignore"):

@@ -279,7 +279,7 @@ def test_every_group_of_units_has_rows(method, sizes, k):
 
 
 def test_groups_are_average_linkage_of_the_rows_units(rng):
-    som = SelfOrganizingMap((6, 7), n_groups=5).fit(rng.standard_normal((300, 3)))
+    som = SelfOrganizingMap((6, 7), n_groups=5).fit(rng.random((900, 3)))
     expected = fcluster(linkage(som.cluster_centers_[som.labels_], "average"), 5, "maxclust")
     assert adjusted_rand_score(expected, som.unit_groups_[som.labels_]) == 1
 
@@ -290,6 +290,13 @@ def test_groups_keep_a_large_population_whole(rng):
     X[y > 0, y[y > 0] + 2] += 7
     som = SelfOrganizingMap().fit(X)
     assert adjusted_rand_score(y, som.cluster_units(4)[som.labels_]) > 0.95
+
+
+def test_a_few_rows_take_a_group_if_remote_but_not_between_populations():
+    units = np.array([[3.0, 0], [0, 0], [0, 4], [0, 10], [0, 99]])
+    som = SelfOrganizingMap(5).fit(units)
+    som.cluster_centers_, som.hits_ = units, np.array([1000, 1000, 4, 200, 4])
+    assert som.cluster_units(4).tolist() == [0, 1, 1, 2, 3]
 
 
 def test_groups_of_a_large_map(rng):
