@@ -123,6 +123,17 @@ def test_docstring_lists_the_parameters(name):
     assert sorted(listed) == sorted(inspect.signature(PUBLIC[name]).parameters)
 
 
+def test_the_api_reference_lists_every_public_name():
+    """To mend a failure, add `::: fastclust.NAME` to a page in docs/api."""
+    text = "".join(read(page) for page in PAGES if page.startswith("docs/api/"))
+    assert set(PUBLIC) - set(re.findall(r"^::: \S+\.(\w+)$", text, re.MULTILINE)) == set()
+
+
+def test_the_front_page_lists_every_recipe():
+    for page in RECIPES:
+        assert page.removeprefix("docs/") in read("docs/index.md")
+
+
 @pytest.mark.parametrize("page", TOPICS + RECIPES)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):

@@ -1,6 +1,6 @@
 """The rules that fuse several classifiers' supports, and the importances that they weigh.
 
-The scheme is that of Guijarro and Pajares. docs/methods/classifiers.md gives each rule's formula.
+The scheme is that of Guijarro and Pajares. docs/internals/classifiers.md has the formulas.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """The rules that fuse supports, which lie as [classifier, class, row] with rows in the lanes.
 
 They are the weighted mean, product and vote, Sugeno's fuzzy integral (1974) and Chen's fuzzy TOPSIS
-(2000). docs/methods/classifiers.md gives the formulas. `h` holds the supports of one vector of
+(2000). docs/internals/classifiers.md gives the formulas. `h` holds the supports of one vector of
 rows.
 """
 

@@ -3,7 +3,7 @@
 Each rule pulls right prototypes toward the row by w += rate (x - w), and pushes wrong ones away.
 LVQ1, OLVQ1, LVQ2.1 and LVQ3 are Kohonen's (1990, 1992). GLVQ (Sato and Yamada, 1995) descends
 sigmoid((a - b) / (a + b)), where a and b are the squared distances to the nearest right and wrong
-prototypes. GMLVQ also learns the metric: see gmlvq.pxd. docs/methods/lvq.md lists where they differ
+prototypes. GMLVQ also learns the metric: see gmlvq.pxd. docs/internals/lvq.md says how they differ
 from the textbook forms.
 """
 

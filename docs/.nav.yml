@@ -1,0 +1,30 @@
+# The site's menu. A wildcard stands for the pages that are not named, so a new page needs no line.
+nav:
+  - index.md
+  - install.md
+  - which-method.md
+  - "*.md"
+  - Recipes:
+      - recipes/customers.md
+      - recipes/*.md
+  - Tables:
+      - tables/clustering-tables.md
+      - tables/table-files.md
+      - tables/*.md
+  - Images:
+      - images/segmentation.md
+      - images/*.md
+  - Methods:
+      - methods/kmeans.md
+      - methods/minibatch.md
+      - methods/*.md
+  - Reference:
+      - reference/*.md
+  - API:
+      - api/index.md
+      - api/clustering.md
+      - api/*.md
+  - Internals:
+      - internals/*.md
+  - Development:
+      - development/*.md
