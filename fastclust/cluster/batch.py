@@ -87,9 +87,11 @@ def batch_kmeans(
     is_shared = n_tables >= n_threads and n_rows * n_features * k <= _MAX_TASK_WORK
 
     def fit_table(table: int) -> None:
+        # A small table is read faster from a copy than from between the others' columns.
+        rows = Rows(np.ascontiguousarray(tables[table]) if is_shared else tables[table])
         with _naming(table):
             fit = fit_kmeans(
-                Rows(tables[table]), k, sample_weight=None if weights is None else weights[table],
+                rows, k, sample_weight=None if weights is None else weights[table],
                 random_state=int(seed), n_threads=1 if is_shared else n_threads,
             )  # fmt: skip
         centers[table], labels[table], counts[table] = fit.centers, fit.labels, k - fit.n_empty

@@ -22,6 +22,7 @@ from .local_search import has_many_clusters, search_locally
 from .pruning import should_prune
 from .seeding import kmeans_plusplus, random_rows
 from .small_tables import is_small, search_swaps
+from .smooth_tables import descend, may_be_smooth
 from .starts import given_units
 from .sums import mean_variance
 from .training_set import TrainingSet, deduplicate
@@ -92,6 +93,10 @@ def fit_kmeans(
             found = search_swaps(rows.whole(weights), mean, start, n_clusters, rng, n_threads)
             if found is not None:
                 return found, 0
+        if start is None and may_be_smooth(table, n_clusters):
+            result = descend(table, n_clusters, rng, n_threads)
+            if result is not None:
+                return result[0], tol * result[1]
         if has_many_clusters(table, n_clusters) and (
             result := search_locally(table, start, n_clusters, rng, n_threads)
         ):
