@@ -16,6 +16,7 @@ theme:
   name: readthedocs # it comes with MkDocs, and so do its fonts
   highlightjs: false # Pygments colours the code during the build
   navigation_depth: 2
+  sticky_navigation: false # or the search box scrolls out of sight
 extra_css: [style.css]
 
 markdown_extensions:

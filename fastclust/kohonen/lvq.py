@@ -230,7 +230,7 @@ class LVQ(RowClassifier, OnlineLearner):
 
     @reads
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return probabilities in proportion to each class's squared distance ** -sharpness_."""
+        """Return probabilities proportional to each class's ``squared_distance ** -sharpness_``."""
         rows, prototypes = self._rows_and_prototypes(X)
         sharpness = check_number("sharpness_", self.sharpness_, 1e-100)
         result = self._by_class(rows, prototypes, sharpness)
