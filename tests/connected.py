@@ -9,5 +9,5 @@ def connected_pieces(labels):
         if box:
             own = ndimage.label(labels[box] == number)[0]
             pieces[box] += own + pieces.max() * (own > 0)
-    _, firsts, inverse = np.unique(np.append(0, pieces), return_index=True, return_inverse=True)
+    _, firsts, inverse = np.unique(np.append([0], pieces), return_index=True, return_inverse=True)
     return firsts.argsort().argsort()[inverse[1:]].reshape(labels.shape)

@@ -81,7 +81,7 @@ def describe_unassigned(sizes: np.ndarray, report: Report) -> None:
 def grouped(estimator: Any, units: np.ndarray) -> np.ndarray:
     """Return the clusters of an estimator's labels, which differ if a map's units are grouped."""
     groups = getattr(estimator, "unit_groups_", None)
-    return units if groups is None else np.append(groups, -1).astype(np.int32)[units]
+    return units if groups is None else np.append(groups, [-1]).astype(np.int32)[units]
 
 
 def group_units(

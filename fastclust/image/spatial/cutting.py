@@ -100,7 +100,7 @@ def cutout(
     hierarchy, adjacency = merge_superpixels(planes, count, _SIDE)
     segments = hierarchy.superpixels.reshape(planes.shape)
     graph = _build_graph(hierarchy, adjacency, marks, classes)
-    table = np.append(0, classes[_label(graph)]).astype(np.int32)
+    table = np.append([0], classes[_label(graph)]).astype(np.int32)
     for part in slabs(planes.shape):
         segments[part] = table.take(segments[part])
     labels = scratch_array(planes.shape, marks.dtype)
