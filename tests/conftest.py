@@ -6,6 +6,8 @@ import pytest
 
 from fastclust import _kernels
 
+os.environ.setdefault("MPLBACKEND", "Agg")  # on a desktop, plots would open windows
+
 
 @pytest.fixture(params=_kernels.available_isas())
 def isa(request):

@@ -45,15 +45,14 @@ def test_runs_beside_scikit_learn(order):
     assert result.stdout.split() == ["3", "3"]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs POSIX timers")
 def test_ctrl_c_stops_a_pass_that_would_take_hours():
     result = run("""
-        import signal, numpy as np
+        import signal, threading, numpy as np
         from fastclust import nearest
         X = np.broadcast_to(np.float32(1), (10**8, 500))
         centers = np.random.default_rng(0).random((5000, 500), np.float32)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         nearest(X, centers)
     """)
     assert result.stderr.strip().endswith("KeyboardInterrupt")

@@ -6,7 +6,6 @@ import decimal
 import gzip
 import json
 import lzma
-import os
 import sys
 import zipfile
 from pathlib import Path
@@ -218,7 +217,7 @@ def test_a_model_remembers_the_code_that_the_summary_named(shell):
     assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a device that is always full")
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx", ".npy"])
 def test_a_full_disk_is_named_in_one_line(shell, monkeypatch, suffix):
     FRAME.drop(columns="city").to_csv("in.csv", index=False)

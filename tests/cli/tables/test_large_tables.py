@@ -79,6 +79,7 @@ def test_values_on_disk_are_fitted_in_blocks(shell, small_batches, monkeypatch, 
     assert (len(found), adjusted_rand_score(found["truth"], found["cluster"])) == (260, 1)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows ends a process without telling it")
 def test_a_terminated_command_leaves_no_copy_of_its_input(tmp_path):
     command = [sys.executable, "-m", "fastclust", "cluster", "-", "-o", tmp_path / "out.csv"]
     (folder := tmp_path / "temporary").mkdir()

@@ -179,19 +179,23 @@ def test_a_checkpoint_is_saved_while_the_pipe_is_idle(shell, feed, monkeypatch):
     assert shell.json(COMMAND, "-o", "out.csv", "--save", "m.fcl")["rows"] == 400
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "ending", [None] if sys.platform == "win32" else [signal.SIGINT, signal.SIGTERM]
+)
 def test_each_row_is_answered_before_the_next_and_an_interrupt_saves(shell, ending):
     command = [sys.executable, "-m", "fastclust", *COMMAND.split(), "-o-", "--save", "model.fcl"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(
-        command, bufsize=0, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **pipes
-    ) as process:
+    unblock = ending and (lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    with subprocess.Popen(command, bufsize=0, preexec_fn=unblock, **pipes) as process:
         process.stdin.write(b"x,y\n0,0\n")
         assert process.stdout.readline() == b"x,y,cluster\n"
         assert process.stdout.readline() == b"0,0,0\n"
         for row in (b"9,9", b"5,", b"2,7"):
             process.stdin.write(row + b"\n")
             assert process.stdout.readline().startswith(row + b",")
-        process.send_signal(ending)
+        if ending:
+            process.send_signal(ending)
+        else:  # Windows cannot send Ctrl-C to a single process.
+            process.stdin.close()
         assert process.wait(30) == 0
     assert list(fastclust.load("model.fcl").feature_names_in_) == ["x", "y"]
