@@ -6,8 +6,6 @@ positions give a sample with replacement, and even ones a systematic sample (Mad
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 GOLDEN_RATIO = 0.6180339887498949  # its multiples modulo 1 spread more evenly than any other's
@@ -34,18 +32,6 @@ def stratified_positions(count: int) -> np.ndarray:
 def golden_positions(numbers: np.ndarray) -> np.ndarray:
     """Map whole numbers to positions, so that any run of them covers [0, 1) evenly."""
     return (0.5 + numbers * GOLDEN_RATIO) % 1
-
-
-def batch_offsets(size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Draw one row from each of `size` runs of equal weight, so sorted rows do no harm.
-
-    Steps of the golden ratio visit a run's rows far more evenly than random draws would.
-    """
-    starts, phases = np.arange(size, dtype=float), rng.random(size)
-    while True:
-        phases += GOLDEN_RATIO
-        phases -= np.floor(phases)
-        yield starts + phases
 
 
 def even_ids(n_rows: int, size: int, weights: np.ndarray | None = None) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ... import _kernels
-from ..data.draws import batch_offsets
+from ..data.draws import GOLDEN_RATIO
 from ..data.rows import Rows
 from ..distance.nearest import find_labels, row_costs, total_cost
 from ..runtime.progress import steps
@@ -100,7 +100,7 @@ def fit_minibatch(
                 assignment.start(centers)
                 centers = leave_none_empty(assignment, centers)
             budget = steps(max_iter * rows.n_rows // size, "mini-batches", verbose)
-            batches = rows.batches_at(weights, batch_offsets(size, rng))
+            batches = rows.batches_at(weights, _batch_offsets(size, rng))
             centers, n_steps = _descend(batches, centers, budget, tol, n_threads)
             n_iter = -(-n_steps * size // rows.n_rows)
             # All rows need labels anyway, and their means are free of the batches' noise.
@@ -219,6 +219,18 @@ def _seed(
         rows.refuse()
     centers = initial_centers(init, table._replace(rows=rows, weights=weights), k, rng, n_threads)
     return breathe(rows, weights, centers, mean, 0, rng, n_threads) if refine else centers
+
+
+def _batch_offsets(size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Draw one row from each of `size` runs of equal weight, so sorted rows do no harm.
+
+    Steps of the golden ratio visit a run's rows far more evenly than random draws would.
+    """
+    starts, phases = np.arange(size, dtype=float), rng.random(size)
+    while True:
+        phases += GOLDEN_RATIO
+        phases -= np.floor(phases)
+        yield starts + phases
 
 
 def _descend(

@@ -8,7 +8,6 @@ with much more shows that the cloud is not smooth, and the table is then left to
 
 import numpy as np
 
-from ..data.draws import batch_offsets
 from ..data.rows import Rows
 from ..distance.nearest import find_labels, row_costs
 from .seeding import random_rows
@@ -21,13 +20,13 @@ _FEATURES, _MIN_CLUSTERS, _MIN_ROWS_PER_CENTER = range(4, 17), 64, 128
 # These trade time for inertia. A step of length 1 goes to the batch's means. A longer one speeds up
 # the slow drift of the centres, and the short ones at the end average the batches' noise away.
 _BATCH_ROWS = 16  # for each centre
-_PASSES, _MIN_STEPS, _MAX_STEPS = 2.2, 32, 400
-_FIRST_LENGTH, _LAST_LENGTH, _FULL_LENGTH = 1.3, 0.05, 1.5
+_PASSES, _MIN_STEPS, _MAX_STEPS = 2, 32, 400
+_FIRST_LENGTH, _LAST_LENGTH, _FULL_LENGTH = 1.3, 0.05, 1.8
 # Limits on a cluster's inertia, over the mean of all. The early one, on a sample, saves time.
 _EARLY_STEP, _EARLY_ROWS, _MAX_EARLY_INERTIA = 8, 48, 3
 _MAX_INERTIA = 2
 _MAX_ROW_COST = 0.1  # likewise: a costlier row may deserve a centre of its own
-_TOL_SCALE = 4  # as after the local search on all rows, the last iterations gain little
+_TOL_SCALE = 6  # stops Lloyd early: its later iterations on all rows gain little for their time
 
 
 def may_be_smooth(table: TrainingSet, k: int) -> bool:
@@ -55,13 +54,16 @@ def descend(
         return labels, costs, np.bincount(labels, costs, k)
 
     n_steps = int(np.clip(_PASSES * rows.n_rows / size, _MIN_STEPS, _MAX_STEPS))
-    batches = rows.batches_at(None, batch_offsets(size, rng))
+    room = rows.bound_bytes // (rows.n_features * rows.dtype.itemsize)
+    # Batches that take each row once in a pass end lower than independent draws.
+    shuffled = rows.take(rng.choice(rows.n_rows, min(rows.n_rows, n_steps * size, room), False))
+    batches = [Rows(part) for part in np.array_split(shuffled, max(1, len(shuffled) // size))]
     for step, length in enumerate(np.linspace(_FIRST_LENGTH, _LAST_LENGTH, n_steps)):
         if step == _EARLY_STEP:
-            inertias = measure(rows.systematic_sample(None, _EARLY_ROWS * k).rows)[2]
+            inertias = measure(Rows(shuffled[-_EARLY_ROWS * k :]))[2]
             if not inertias.max() / _MAX_EARLY_INERTIA < (inertias / k).sum():
                 return None
-        batch = next(batches)
+        batch = batches[step % len(batches)]
         centers = moved(batch, find_labels(batch, centers, n_threads), length)
     labels, costs, inertias = measure(rows)
     mean = float((inertias / k).sum())
