@@ -14,10 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._concurrency import reads, trains
 from .._core.data.rows import Rows
 from .._core.kmeans.training_set import deduplicate
-from .._core.mixture.em import COVARIANCE_TYPES, Em, Estimate, count_distinct, invert
+from .._core.mixture.em import Em, Estimate, count_distinct, diagonals, invert
 from .._core.mixture.fit import (
     DEFAULT_REG_COVAR,
-    Options,
     Run,
     best_run,
     choose_size,
@@ -26,8 +25,10 @@ from .._core.mixture.fit import (
     open_em,
 )
 from .._core.mixture.gaussians import Gaussians, describe_rows, mean_log_likelihood
-from .._core.mixture.start import (
+from .._core.mixture.options import (
+    COVARIANCE_TYPES,
     INITS,
+    Options,
     check_given,
     checked_array,
     from_public,
@@ -66,7 +67,8 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         multiplied by it, so that it does not swamp a table of small numbers.
     max_iter : int, default=100
     n_init : int, default=1
-        The number of starts. The likeliest result is kept.
+        The number of starts. The likeliest result is kept. Under "kmeans", every second start is
+        found among whitened rows, which suits long clusters that lie side by side.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
         Start from the clusters of `KMeans`, those around its seeds, random responsibilities, or
         the clusters around random rows.
@@ -384,6 +386,8 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         factors = self._shaped("precisions_cholesky_")
         if factors.ndim == 3:
             factors = factors.transpose(0, 2, 1)
+        if not (weights.min() >= 0 < weights.max() and diagonals(factors).min() > 0):
+            raise ValueError("weights_ and the diagonals of precisions_cholesky_ must be positive.")
         return Gaussians(weights, means, factors, np.asarray(self.means_).itemsize != 4)
 
     def _describe(self, X: Any, what: str) -> np.ndarray:
@@ -394,6 +398,13 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         model, rows = self._model(), self._read_rows(X, reset=False, allow_chunked=True)
         n_threads = resolve_threads(self.n_threads)
         return mean_log_likelihood(rows, rows.weigh(sample_weight), model, n_threads)
+
+    def _renumber(self, order: np.ndarray) -> None:
+        """Put the components in this order. `labels_` is left to the caller."""
+        names = ["weights_", "means_", "_totals", "_means"]
+        if self.covariance_type != "tied":
+            names += ["covariances_", "precisions_", "precisions_cholesky_", "_covariances"]
+        self.__dict__ = self.__dict__ | {name: self.__dict__[name][order] for name in names}
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)

@@ -70,8 +70,9 @@ def cluster_stability(
         model = clone(estimator)
         changes = {"random_state": int(rng.integers(2**31)), "verbose": 0}
         last = _last_step(model)
-        if getattr(last, "n_clusters", None) == "auto":
-            changes["n_clusters"] = _last_step(estimator).n_clusters_
+        for size in ("n_clusters", "n_components"):
+            if getattr(last, size, None) == "auto":
+                changes[size] = _last_step(estimator).n_clusters_
         last.set_params(**{key: changes[key] for key in changes.keys() & last.get_params()})
         return clusters(model, model.fit(_safe_indexing(sample, ids)).predict(sample))
 

@@ -16,7 +16,6 @@ from ... import _kernels
 from ..data.rows import Rows
 from .gaussians import Gaussians, in_float64, sweep
 
-COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 _LEAST_WEIGHT = 1e-30  # of a component that has lost all its rows
 _COLLAPSE = 1e-3  # if a weight falls by more, the rows that its sums left out may have mattered
 
@@ -43,11 +42,11 @@ class Sums(NamedTuple):
         """Return the means' moves, the covariances, and the mean squares of the offsets."""
         moves = self.linear / counts[:, None]
         squares = np.ascontiguousarray((self.squares.T / counts).T)
-        diagonals = _diagonals(squares).copy()
+        about_origins = diagonals(squares).copy()
         if squares.ndim == 3:
             squares += squares.transpose(0, 2, 1)
-            _diagonals(squares)[:] = diagonals
-        return moves, squares - _squared(moves, squares.ndim == 2), diagonals
+            diagonals(squares)[:] = about_origins
+        return moves, squares - _squared(moves, squares.ndim == 2), about_origins
 
 
 class Estimate(NamedTuple):
@@ -101,7 +100,7 @@ class Em(NamedTuple):
         weights = estimate.model.weights * (estimate.total / unit)
         moves = estimate.model.means - origins
         squares = estimate.covariances + _squared(moves, self.is_diagonal)
-        _diagonals(squares)[:] -= self.reg_covar
+        diagonals(squares)[:] -= self.reg_covar
         squares = squares if self.is_diagonal else np.tril(squares)
         return Sums(weights, weights[:, None] * moves, (squares.T * weights).T, 0)
 
@@ -112,7 +111,7 @@ class Em(NamedTuple):
         if self.covariance_type == "tied":
             covariances = np.einsum("c,cij->ij", weights, covariances)[None]
             about_origins = np.einsum("c,cj->j", weights, about_origins)[None]
-        variances = _diagonals(covariances)
+        variances = diagonals(covariances)
         np.maximum(variances, 1e-15 * about_origins, out=variances)  # the rest is rounding
         if self.covariance_type == "spherical":
             variances[:] = variances.mean(axis=1, keepdims=True)
@@ -135,7 +134,7 @@ def invert(covariances: np.ndarray, n_threads: int) -> np.ndarray:
     """Return the factors of `Gaussians`. A singular covariance gets a higher diagonal, in place."""
     if covariances.ndim == 2:
         return 1 / np.sqrt(covariances)
-    variances, rise = _diagonals(covariances), 1 / _MAX_INFLATION
+    variances, rise = diagonals(covariances), 1 / _MAX_INFLATION
     while True:
         factors = _kernels.cholesky.inverse_factors(covariances, n_threads)
         with np.errstate(all="ignore"):
@@ -183,7 +182,7 @@ def sum_rows(
     return Sums(sums[2 : 2 + k], linear, squares, sums[0])
 
 
-def _diagonals(covariances: np.ndarray) -> np.ndarray:
+def diagonals(covariances: np.ndarray) -> np.ndarray:
     """Return a view that can be written to."""
     return covariances if covariances.ndim == 2 else np.einsum("cjj->cj", covariances)
 

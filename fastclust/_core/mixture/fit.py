@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from math import log
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from ..kmeans.training_set import TrainingSet
 from ..runtime.progress import steps
 from .em import Em, Estimate
 from .gaussians import mean_log_likelihood
-from .start import Given, find_start
+from .options import Given, Options
+from .start import find_start
 
 DEFAULT_REG_COVAR = 1e-6
 _SMALL_VARIANCE = 1e-4  # of a table, below which that default would blur its clusters
@@ -22,19 +24,6 @@ _MAX_VALUES = 1 << 26  # in all the covariances
 _MOST_TRIED = 30
 _PATIENCE = 4  # sizes in a row that do not lower the BIC end the search
 _SEARCHED_ROWS = 20_000
-
-
-class Options(NamedTuple):
-    """Checked options of `fastclust.GaussianMixture`."""
-
-    covariance_type: str
-    tol: float
-    reg_covar: float
-    max_iter: int
-    n_init: int
-    init_params: str
-    n_threads: int
-    verbose: int
 
 
 class Run(NamedTuple):
@@ -71,7 +60,7 @@ def best_run(em: Em, table: TrainingSet, k: int, given: Given, options: Options,
             "covariances. Reduce the features first, as with PCA, or use covariance_type='diag'."
         )
     runs = (
-        iterate(em, find_start(em, table, k, options.init_params, given, i == 0, rng), options)
+        iterate(em, find_start(em, table, k, given, options, i, rng), options)
         for i in range(options.n_init if given.means is None and k > 1 else 1)
     )
     return max(runs, key=lambda run: run.estimate.log_likelihood)
@@ -89,7 +78,8 @@ def choose_size(
     """Return the run of the lowest BIC (Schwarz, 1978), and that of each size that counts.
 
     A component with no more rows than it needs for a covariance has a likelihood without bound, so
-    such fits do not count. `n_rows` is the number of observations that the table stands for.
+    such fits do not count. Each size gets the same random numbers, so that the result is that of a
+    fit of the chosen size. `n_rows` is the number of observations that the table stands for.
     """
     sample = table.systematic_sample(_SEARCHED_ROWS)
     n, d = n_rows if sample is table else min(n_rows, _SEARCHED_ROWS), em.rows.n_features
@@ -99,7 +89,7 @@ def choose_size(
     least_rows = {"full": d + 0.5, "tied": 0.5}.get(em.covariance_type, 1.5)
     bics: dict[int, float] = {}
     for k in range(1, min(_MOST_TRIED, sample.rows.n_rows) + 1):
-        run = best_run(trial, sample, k, Given(), options._replace(verbose=0), rng)
+        run = best_run(trial, sample, k, Given(), options._replace(verbose=0), deepcopy(rng))
         model = run.estimate.model
         if k == 1 or n * model.weights.min() > least_rows:
             score, _ = mean_log_likelihood(trial.rows, trial.weights, model, em.n_threads)
@@ -108,4 +98,4 @@ def choose_size(
             best = run
         elif k - chosen >= _PATIENCE:
             break
-    return best if sample is table else iterate(em, best.estimate, options), bics
+    return best if sample is table else best_run(em, table, chosen, Given(), options, rng), bics

@@ -63,17 +63,20 @@ def add_parser(commands: Commands) -> Parser:
         "--clusters",
         type=whole_number(1, MAX_CLUSTERS),
         metavar="N",
-        help="the number of clusters (default: chosen from 2 to 15; for som, one per unit)",
+        help="the number of clusters (default: chosen from 2 to 15, or for gmm by BIC; "
+        "for som, one per unit)",
     )
     parser.add_argument(
         "--method",
-        choices=["kmeans", "fcm", "som", "adaptive"],
+        choices=["kmeans", "fcm", "gmm", "som", "adaptive"],
         default="kmeans",
-        help="k-means (the default), fuzzy c-means, a self-organising map, "
+        help="k-means (the default), fuzzy c-means, a Gaussian mixture, a self-organising map, "
         "or one pass that answers a pipe row by row",
     )
     parser.add_argument(
-        "--memberships", action="store_true", help="with fcm, add each row's share in each cluster"
+        "--memberships",
+        action="store_true",
+        help="with fcm or gmm, add each row's share in each cluster",
     )
     parser.add_argument(
         "--shape", type=_shape, metavar="RxC", help="with som, the map's size (default: 10x10)"
@@ -168,17 +171,19 @@ def _cluster_table(table: TableFile, arguments: Namespace, report: Report) -> No
 
 
 def _check_method(arguments: Namespace) -> None:
-    if arguments.metric == "cosine" and arguments.method == "fcm":
-        raise ValueError("--method fcm has no cosine metric. Choose another method.")
+    if arguments.metric == "cosine" and arguments.method in ("fcm", "gmm"):
+        raise ValueError(
+            f"--method {arguments.method} has no cosine metric. Choose another method."
+        )
     arguments.scale = "none" if arguments.metric == "cosine" else arguments.scale
-    for option, method in (
-        ("memberships", "fcm"),
+    for option, *methods in (
+        ("memberships", "fcm", "gmm"),
         ("shape", "som"),
         ("hexagonal", "som"),
         ("resume", "adaptive"),
     ):
-        if getattr(arguments, option) and arguments.method != method:
-            raise ValueError(f"--{option} needs --method {method}.")
+        if getattr(arguments, option) and arguments.method not in methods:
+            raise ValueError(f"--{option} needs --method {' or '.join(methods)}.")
     if arguments.method == "adaptive" and not (arguments.clusters or arguments.resume):
         raise ValueError("--method adaptive cannot choose the number of clusters. Pass -k.")
     rows, columns = arguments.shape = arguments.shape or (10, 10)

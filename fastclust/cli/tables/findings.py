@@ -9,6 +9,7 @@ import polars as pl
 import fastclust
 
 from ..._core.data.axes import unit_length
+from ..._core.data.draws import even_ids
 from ..._core.data.rows import as_rows
 from ..._core.kmeans.training_set import TrainingSet
 from ..._core.runtime.threads import resolve_threads
@@ -28,6 +29,7 @@ _MOST_JUDGED, _MOST_PROFILED = 30, 100  # clusters; more are a codebook, which n
 _MOST_PROFILED_COLUMNS = 2048
 _FEWEST_JUDGED = 20  # rows; chance makes any pattern of fewer
 _RESAMPLED_ROWS = 2048
+_CERTAIN, _CERTAINTY_ROWS = 0.9, 20_000
 _LONG_TAIL = r"^(-?[1-9][0-9]*\.[0-9]{4})[0-9]+$"
 _VERDICTS = {
     "clear": "They are distinct groups.",
@@ -50,7 +52,7 @@ class Findings:
     def __post_init__(self) -> None:
         X, labels, sizes = self.encoded.X, self.fit.labels, self.fit.sizes[1:]
         self._is_profiled = len(sizes) <= _MOST_PROFILED and X.shape[1] <= _MOST_PROFILED_COLUMNS
-        self._is_profiled &= bool(self.arguments.clusters or self.fit.scores)
+        self._is_profiled &= bool(self.arguments.clusters or self.fit.scores or self.fit.bics)
         self._kept: dict[int, pl.DataFrame] = {}
         if self._is_profiled or self.arguments.outliers:
             self._ids = describing_rows(labels, sizes, X.shape[1])
@@ -94,12 +96,15 @@ class Findings:
         say(f"Found {count(int((fit.sizes[1:] > 0).sum()), 'cluster')}.")
         is_enough = fit.sizes[1:].sum() >= max(_FEWEST_JUDGED, 2 * k) and fit.sizes[1:].all()
         if 1 < k <= _MOST_JUDGED and is_enough and self._is_profiled:
-            rows = as_rows(X, arguments.metric)
-            table = TrainingSet(rows, fit.weights, fit.centers[0], None)
-            centers = {k: np.nan_to_num(fit.centers)}
-            evidence = Evidence(table, centers, resolve_threads(arguments.threads))
-            self.verdict[0] += " " + _VERDICTS[structure := evidence.structure(k)]
-            report.add(structure=structure)
+            if arguments.method == "gmm":  # whose clusters may be long, or lie inside each other
+                self.verdict[0] += " " + self._certainty(report)
+            else:
+                rows = as_rows(X, arguments.metric)
+                table = TrainingSet(rows, fit.weights, fit.centers[0], None)
+                centers = {k: np.nan_to_num(fit.centers)}
+                evidence = Evidence(table, centers, resolve_threads(arguments.threads))
+                self.verdict[0] += " " + _VERDICTS[structure := evidence.structure(k)]
+                report.add(structure=structure)
             if arguments.method == "kmeans":
                 stability = evidence.stabilities(k, N_RESAMPLES // (1 if fit.scores else 2))
             elif arguments.method != "adaptive":
@@ -118,6 +123,9 @@ class Findings:
                 line += " More may fit better."
             say(line)
             report.add(scores=fit.scores, finer=finer)
+        if fit.bics:
+            say(f"The number was chosen by BIC from 1 to {max(fit.bics)}; -k sets another.")
+            report.add(bics=fit.bics)
         if len(fit.outliers):
             rows_ = (fit.outliers + 1).tolist()
             say(
@@ -126,6 +134,15 @@ class Findings:
             )
         report.add(outliers=fit.outliers.tolist())
         return stability
+
+    def _certainty(self, report: Report) -> str:
+        rows = self.encoded.X[even_ids(len(self.encoded.X), _CERTAINTY_ROWS)]
+        share = float((self.fit.estimator.predict_proba(rows).max(axis=1) >= _CERTAIN).mean())
+        report.add(certain=share)
+        return (
+            f"{share:.0%} of the rows belong to theirs with a probability of {_CERTAIN} or more. "
+            "A skewed or curved group takes several."
+        )
 
     def _profile(self) -> Profiles:
         sample, used = Table(self._source, pl.concat(self._kept.values())), self.encoded.used

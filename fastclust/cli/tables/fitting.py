@@ -43,6 +43,7 @@ class Fit:
     estimator: Any = None
     candidates: Candidates | None = None
     scores: dict[int, float] = field(default_factory=dict)
+    bics: dict[int, float] = field(default_factory=dict)
 
 
 def fit_clusters(X: np.ndarray, arguments: Namespace) -> Fit:
@@ -52,7 +53,7 @@ def fit_clusters(X: np.ndarray, arguments: Namespace) -> Fit:
     n_threads, whole = resolve_threads(arguments.threads), as_rows(X, arguments.metric)
     is_plain = method in ("kmeans", "fcm")
     outliers = np.empty(0, np.intp)
-    if is_plain and arguments.scale == "auto" and (k or 0) <= len(X) // 2:
+    if (is_plain or method == "gmm") and arguments.scale == "auto" and (k or 0) <= len(X) // 2:
         outliers = remote_rows(whole, None, n_threads)
     fit = Fit(outliers, without(outliers, None, len(X)))
     if is_plain:
@@ -64,6 +65,9 @@ def fit_clusters(X: np.ndarray, arguments: Namespace) -> Fit:
     if method == "fcm":
         options["init"] = fit.centers
         fit.estimator = fastclust.FuzzyCMeans(k, **options).fit(X, sample_weight=fit.weights)
+    elif method == "gmm":
+        fit.estimator = _fit_mixture(X, k, options, fit)
+        k = fit.estimator.n_components
     elif method == "som":
         options |= {"topology": "hexagonal" if arguments.hexagonal else "rectangular"}
         options |= {"metric": arguments.metric, "n_groups": k}
@@ -92,6 +96,15 @@ def fit_clusters(X: np.ndarray, arguments: Namespace) -> Fit:
     return fit
 
 
+def _fit_mixture(X: np.ndarray, k: int | None, options: dict[str, Any], fit: Fit) -> Any:
+    options = options | {"n_init": 2, "random_state": 0}
+    model = fastclust.GaussianMixture(k or "auto", **options)
+    model.fit(X, sample_weight=fit.weights)
+    bics = enumerate(() if k else model.bics_.tolist(), 1)
+    fit.bics = {size: bic for size, bic in bics if bic == bic}
+    return model.set_params(n_components=model.n_components_)
+
+
 def _counts(X: np.ndarray) -> list[int]:
     return list(range(2, min(_MOST_TRIED, max(len(X) // _LEAST_MEAN_SIZE, 2)) + 1))
 
@@ -111,5 +124,7 @@ def _number_by_size(fit: Fit) -> None:
         fit.labels[span] = numbers[fit.labels[span]]
     if hasattr(fit.estimator, "unit_groups_"):
         fit.estimator.unit_groups_ = numbers[fit.estimator.unit_groups_]
+    elif hasattr(fit.estimator, "covariances_"):
+        fit.estimator._renumber(order)
     elif fit.estimator:
         fit.estimator.cluster_centers_ = fit.centers

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._core.data.rows import as_rows
 from ..._core.kmeans.fit import fit_kmeans
+from ..._core.mixture.gaussians import Gaussians, describe_rows
 from .settings import Settings
 
 # EM starts from k-means and stops early: run to the end, a broad class swallows its neighbours.
@@ -28,16 +29,15 @@ def fit_mixture(
     options: dict = {"random_state": settings.rng, "n_threads": settings.n_threads}
     classes = fit_kmeans(as_rows(values[:, None]), count, **options).labels
     shares = (classes == np.arange(count)[:, None]).astype(np.float32)
-    pixels = np.vstack([values, neighbours.T])
+    pixels = as_rows(np.vstack([values, neighbours.T]).reshape(-1, 1))
     for _ in range(_N_STEPS):
         sizes = shares.sum(axis=1) + np.float32(1e-6)
         means = (shares * values).sum(axis=1) / sizes
         variances = (shares * (values - means[:, None]) ** 2).sum(axis=1) / sizes + 1e-6
         variances *= (np.average(variances, weights=sizes) / variances) ** _POOLING
-        scores = (pixels - means[:, None, None]) ** 2 / (-2 * variances[:, None, None])
-        scores += (np.log(sizes) - np.log(variances) / 2)[:, None, None]
-        posteriors = np.exp(np.maximum(scores - scores.max(axis=0), -50))
-        posteriors /= posteriors.sum(axis=0)
+        model = Gaussians(sizes, means[:, None], variances[:, None] ** -0.5)
+        posteriors = describe_rows(pixels, model, "by class", settings.n_threads)
+        posteriors = posteriors.reshape(count, -1, len(values))
         shares = posteriors[:, 0] * (posteriors[:, 1:].mean(axis=1) + np.float32(1e-3))
         shares /= shares.sum(axis=0)
         if len(np.unique(revised := shares.argmax(axis=0))) < count:

@@ -146,7 +146,7 @@ def test_penguins(shell, public_data):
     assert adjusted_rand_score(result["species"], result["cluster"]) > 0.78
 
 
-@pytest.mark.parametrize("method", ["fcm", "som", "som --hexagonal --shape 4x5", "adaptive"])
+@pytest.mark.parametrize("method", ["fcm", "gmm", "som", "som --hexagonal --shape 4x5", "adaptive"])
 def test_each_method_finds_the_groups_and_predicts_them_again(shell, method):
     facts = shell.json(f"cluster in.csv -k 3 -o out.csv --save model.fcl --method {method}")
     assert adjusted_rand_score(TRUTH, clusters()) > 0.9
@@ -175,8 +175,18 @@ def test_a_map_without_k_gives_units(shell):
     assert "U-matrix" in Path("map.svg").read_text()
 
 
-def test_memberships(shell):
-    shell.text("cluster in.csv -k 3 -o out.csv --method fcm --memberships --save model.fcl")
+def test_a_mixture_parts_long_clusters_and_counts_them(shell, rng):
+    truth = rng.random(600) < 0.7
+    along, across = rng.normal(size=600), rng.normal(size=600) / 10 + truth
+    pd.DataFrame({"a": along + across, "b": along - across}).to_csv("long.csv", index=False)
+    facts = shell.json("cluster long.csv -o out.csv --method gmm")
+    assert list(clusters()) == list(~truth)
+    assert (min(facts["bics"], key=facts["bics"].get), facts["certain"]) == ("2", 1)
+
+
+@pytest.mark.parametrize("method", ["fcm", "gmm"])
+def test_memberships(shell, method):
+    shell.text(f"cluster in.csv -k 3 -o out.csv --method {method} --memberships --save model.fcl")
     shares = pd.read_csv("out.csv").filter(like="membership_").to_numpy()
     assert shares.sum(axis=1) == pytest.approx(1, abs=1e-5)
     assert list(shares.argmax(axis=1)) == list(clusters())
