@@ -16,7 +16,7 @@ from . import work
 
 _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 _MOST_BAND_LAYERS = 16
-_CONTRAST_PERCENTILES, _CONTRAST_SAMPLE = (0.5, 99.5), 100_000
+_CONTRAST_PERCENTILES, _CONTRAST_SAMPLE = (0.5, 99.9), 100_000
 _TRUE_COLOUR = (("red", "green", "blue"), ("B4", "B3", "B2"), ("B04", "B03", "B02"))
 
 

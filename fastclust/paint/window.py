@@ -1,7 +1,11 @@
 """Run napari with the panel in it, for ``fastclust paint``."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 import napari
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import QCoreApplication, QTimer
 
 from ..io.images.scene import Scene
 from .images import name_of
@@ -22,12 +26,29 @@ def paint(scene: Scene, strokes: Strokes | None, nodata: float | None, is_cutout
     panel.open_scene(scene, strokes, nodata)
     panel.goal.value = "Cut-out" if is_cutout else "Classes"
     assert panel.painter
-    # Python handles a signal, such as that of `kill`, only while some of its own code runs.
+    with _interrupts_end_the_loop():
+        napari.run()
+        panel.painter.finish()
+    return panel.painter
+
+
+@contextmanager
+def _interrupts_end_the_loop() -> Iterator[None]:
+    """Put off KeyboardInterrupt until the block ends, since it cannot pass through Qt."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        QCoreApplication.exit()
+
+    # Python handles a signal only while some of its own code runs.
     timer = QTimer()
     timer.timeout.connect(lambda: None)
     timer.start(_SIGNAL_CHECK_MS)
-    try:
-        napari.run()
-    finally:
-        panel.painter.finish()
-    return panel.painter
+    with ExitStack() as stack:
+        for number in signal.Signals:
+            if signal.getsignal(number) is signal.default_int_handler:
+                stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield
+    if received:
+        raise KeyboardInterrupt
