@@ -8,7 +8,7 @@ from ... import _kernels
 from ..data.rows import Rows, Sample
 
 _MAX_VALUES = 2**31 - 1  # in one table: the kernel numbers them in 32 bits
-_MAX_FITTED_ROWS = 1 << 24  # the optimum takes 30 to 90 bytes a row, where Lloyd takes about 12
+_MAX_FITTED_ROWS = 1 << 24  # the optimum takes 30 bytes a row or more, where Lloyd takes about 12
 
 
 class Optimum(NamedTuple):
