@@ -303,13 +303,17 @@ def test_a_stream_gets_over_a_wild_cell_in_its_first_rows(rng, row, value):
     assert error(spoilt, X, incomplete) < 1.2 * error(clean, X, incomplete)
 
 
-@pytest.mark.parametrize(("missing", "wild_rows"), [(0.1, [7, 62]), (0.1, [7, 85]), (0.5, [55])])
-def test_a_wild_cell_among_a_columns_first_values_spoils_no_later_fill(rng, missing, wild_rows):
+@pytest.mark.parametrize("missing", [0.1, 0.5, 0.8])
+@pytest.mark.parametrize(
+    "cells",
+    [{0: 9999}, {25: 9999}, {1: 9999, 40: 1e6}, {7: 9999, 12: -9999}, {4: -999, 5: -999, 30: -999}],
+)
+def test_wild_cells_among_a_columns_first_values_spoil_no_later_fill(rng, missing, cells):
     X = rng.normal(size=(1500, 2)) @ rng.normal(size=(2, 6)) + rng.normal(0, 0.2, (1500, 6))
     is_missing = rng.random(X.shape) < [missing, *[0.1] * 5]
     clean = np.where(is_missing, np.nan, X)
     wild = clean.copy()
-    wild[wild_rows, 0] = 9999
+    wild[np.flatnonzero(~is_missing[:, 0])[list(cells)], 0] = list(cells.values())
 
     def error(table):
         filled = OnlineImputer().partial_fit(table[:700]).transform(clean[700:])

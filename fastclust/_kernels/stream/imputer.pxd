@@ -7,7 +7,7 @@ The default method also keeps each column's range. Fills are held to it, and a r
 outside it is not learnt from, unless such rows keep coming.
 """
 
-from libc.math cimport NAN, fabs, fmod, pow
+from libc.math cimport NAN, fabs, pow
 from libc.string cimport memcpy
 
 from ..base.arrays cimport bind, round_up
@@ -39,13 +39,13 @@ cdef enum:
     WILD_DEVIATIONS = 5
     MIN_WILD_ROWS = 32  # with fewer values, a column's variance is too uncertain to judge by
     MAX_WILD_ROWS = 3  # skipped within one memory length; any more mean that the stream has changed
-    # Wild values among the first rows are sought after this many, in columns whose mean is
-    # LOPSIDED times nearer to one end of the range. A lognormal column of sigma 2 reaches about 12.
-    SECOND_LOOK_ROWS = 48
-    LOPSIDED = 16
-    # A column that was restarted, or is often missing, has its first values later. So while it has
-    # had few, it is looked at again after each further SECOND_LOOK_ROWS, up to this row.
-    LAST_LOOK_ROWS = 4 * SECOND_LOOK_ROWS
+    # Until then, after n values, one is wild if it lies 2 + WILD_RANGES / n ranges outside theirs.
+    WILD_RANGES = 100
+    MIN_JUDGING_VALUES = 3
+    # The very first values have nothing to be judged by. One of them was wild if one of the next
+    # falls within 1 / LOPSIDED of the range from its other end, which is rare by chance.
+    FIRST_VALUES = 8
+    LOPSIDED = 200
     MIN_RANGE_ROWS = 64  # with fewer, too many true values lie outside the observed range
 
 cdef extern from *:
@@ -140,15 +140,8 @@ cdef inline bint is_wild(const Gaussian* model, const double* x) noexcept nogil:
     return False
 
 
-cdef inline bint admit_row(Imputer* imputer, const double* x) noexcept nogil:
-    """Say whether to learn from a row of a stream. If so, the ranges take it in."""
-    if imputer.method != GAUSSIAN or is_in_range(imputer, x):
-        return True
-    if imputer.n_wild[0] + 1 <= MAX_WILD_ROWS and is_wild(&imputer.gaussian, x):
-        imputer.n_wild[0] += 1
-        return False
-    widen_range(imputer, x)
-    return True
+cdef inline double count_observed(const Imputer* imputer, Py_ssize_t j) noexcept nogil:
+    return imputer.gaussian.observed[j] + imputer.pending.observed[j]
 
 
 cdef inline double memory_length(const Imputer* imputer) noexcept nogil:
@@ -161,8 +154,7 @@ cdef inline double memory_length(const Imputer* imputer) noexcept nogil:
 
 cdef inline double gain(const Imputer* imputer, Py_ssize_t j) noexcept nogil:
     """Return how much to amplify a column's value in learning: over 1 if it is mostly missing."""
-    cdef double observed = imputer.gaussian.observed[j] + imputer.pending.observed[j]
-    return imputer.gaussian.weight[0] / (2 * (observed + imputer.d + 16))
+    return imputer.gaussian.weight[0] / (2 * (count_observed(imputer, j) + imputer.d + 16))
 
 
 cdef inline void absorb_pending(Imputer* imputer) noexcept nogil:
@@ -178,24 +170,60 @@ cdef inline void absorb_pending(Imputer* imputer) noexcept nogil:
             imputer.has_rare[0] = True
 
 
+cdef inline void restart_column(Imputer* imputer, Py_ssize_t j, double mean) noexcept nogil:
+    cdef Gaussian* model = &imputer.gaussian
+    cdef Py_ssize_t i
+    model.mean[j], model.observed[j], model.explained[j], model.is_inverted[0] = mean, 1, 0, False
+    for i in range(imputer.d):
+        model.covariance[max(i, j) * model.width + min(i, j)] = 0
+
+
 cdef inline void restart_wild_columns(Imputer* imputer, const double* x) noexcept nogil:
-    """Start a column afresh on the filled row x, if one value came too early to be seen as wild."""
+    """Start a column afresh if the new row x shows that one of its first values was wild."""
     cdef Gaussian* model = &imputer.gaussian
     cdef Py_ssize_t i, j
-    cdef double below, above, start
-    cdef bint is_first_look = imputer.n_rows[0] < 2 * SECOND_LOOK_ROWS
+    cdef double nearest, spread
     for j in range(imputer.d):
-        if not is_first_look and model.observed[j] >= <double>SECOND_LOOK_ROWS:
+        if not count_observed(imputer, j) < FIRST_VALUES:
             continue
-        below, above = model.mean[j] - imputer.low[j], imputer.high[j] - model.mean[j]
-        if max(below, above) > <double>LOPSIDED * min(below, above):
-            start = imputer.low[j] if below < above else imputer.high[j]
-            if fabs(x[j] - start) < min(below, above) / 2:  # so it is no fill of the spoilt model
-                start = x[j]
-            model.mean[j] = imputer.low[j] = imputer.high[j] = start
-            model.observed[j], model.explained[j] = 1, 0
-            for i in range(imputer.d):
-                model.covariance[max(i, j) * model.width + min(i, j)] = 0
+        nearest = min(fabs(x[j] - imputer.low[j]), fabs(x[j] - imputer.high[j]))
+        if 0 < <double>LOPSIDED * nearest < imputer.high[j] - imputer.low[j]:
+            if imputer.pending.count[0]:
+                absorb_pending(imputer)
+            imputer.low[j] = imputer.high[j] = x[j]
+            restart_column(imputer, j, x[j])
+            for i in range(imputer.d):  # Only fills from the wild value give such a variance.
+                spread = imputer.high[i] - imputer.low[i]
+                if model.covariance[i * model.width + i] > 4 * spread * spread:
+                    restart_column(imputer, i, imputer.low[i] + spread / 2)
+
+
+cdef inline bint is_far_outside(const Imputer* imputer, const double* x) noexcept nogil:
+    """Judge by their ranges the columns that are too new, or too rare, for is_wild."""
+    cdef Py_ssize_t j
+    cdef double count, low, high
+    for j in range(imputer.d):
+        count, low, high = count_observed(imputer, j), imputer.low[j], imputer.high[j]
+        if imputer.gaussian.observed[j] < MIN_WILD_ROWS and count > MIN_JUDGING_VALUES - 0.5:
+            if max(low - x[j], x[j] - high) > (2 + <double>WILD_RANGES / count) * (high - low) > 0:
+                return True
+    return False
+
+
+cdef inline bint admit_row(Imputer* imputer, const double* x) noexcept nogil:
+    """Say whether to learn from a row of a stream. If so, the ranges take it in."""
+    if imputer.method != GAUSSIAN:
+        return True
+    restart_wild_columns(imputer, x)
+    if is_in_range(imputer, x):
+        return True
+    if imputer.n_wild[0] + 1 <= MAX_WILD_ROWS and (
+        is_wild(&imputer.gaussian, x) or is_far_outside(imputer, x)
+    ):
+        imputer.n_wild[0] += 1
+        return False
+    widen_range(imputer, x)
+    return True
 
 
 cdef inline void fill_row(Imputer* imputer, Solver* solver, Feed* feed) noexcept nogil:
@@ -264,8 +292,7 @@ cdef inline void add_amplified(Imputer* imputer, Solver* solver, Feed* feed) noe
 
 cdef inline void fill_and_learn(Imputer* imputer, Solver* solver, Feed* feed) noexcept nogil:
     """Fill `feed.x` from the rows before it, then learn from it, unless Ctrl-C comes first."""
-    cdef double since_look
-    cdef bint is_due, learns = can_learn_from(imputer, feed)
+    cdef bint learns = can_learn_from(imputer, feed)
     if learns and imputer.n_known[0] < imputer.d:
         start_columns(imputer, feed)
     learns = learns and admit_row(imputer, feed.x)
@@ -284,10 +311,4 @@ cdef inline void fill_and_learn(Imputer* imputer, Solver* solver, Feed* feed) no
         return
     # An inversion costs as much as d rows, so the model takes rows in by groups.
     if imputer.pending.count[0] >= min(max(32.0, 2.0 * imputer.d), imputer.gaussian.weight[0] / 8):
-        since_look = fmod(imputer.n_rows[0], <double>SECOND_LOOK_ROWS)
-        is_due = since_look < imputer.pending.count[0] and (
-            0 < imputer.n_rows[0] - since_look <= <double>LAST_LOOK_ROWS
-        )
         absorb_pending(imputer)
-        if is_due and imputer.method == GAUSSIAN:
-            restart_wild_columns(imputer, feed.x)
