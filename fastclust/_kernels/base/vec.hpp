@@ -268,8 +268,8 @@ PRIMITIVE Vec<float> pack_bytes(const Vec<float>* a) {
 #if defined(X86) && FASTCLUST_VECTOR_BYTES == 64
 #define HAS_BYTE_DOT __builtin_cpu_supports("avx512vnni")
 #define BYTE_DOT_RATE 4
-PRIMITIVE Vec<float> dot_bytes(Vec<float> a, int32_t word, Vec<float> sums, int) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.v) : "v"(a.v), "v"(splat_word(word).v));
+PRIMITIVE Vec<float> dot_bytes(Vec<float> a, const int32_t* words, int i, Vec<float> sums, int) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.v) : "v"(a.v), "v"(splat_word(words[i]).v));
     return sums;
 }
 #elif defined(X86) && FASTCLUST_VECTOR_BYTES == 32
@@ -279,16 +279,17 @@ PRIMITIVE Vec<float> dot_bytes(Vec<float> a, int32_t word, Vec<float> sums, int)
 #else
 #define BYTE_DOT_RATE 2
 #endif
-PRIMITIVE Vec<float> dot_bytes(Vec<float> a, int32_t word, Vec<float> sums, int rate) {
-    Vec<float> b = splat_word(word);
+PRIMITIVE Vec<float> dot_bytes(
+    Vec<float> a, const int32_t* words, int i, Vec<float> sums, int rate
+) {
+    Vec<float> b = splat_word(words[i]);
     if (rate == 4) {  // without the prefix, the assembler takes AVX-512's encoding
         asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.v) : "x"(a.v), "x"(b.v));
         return sums;
     }
     __m256i pairs = _mm256_maddubs_epi16((__m256i)a.v, (__m256i)b.v);
-    __m256i words = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
     // GCC would keep each sum twice, as floats and as integers, and run out of registers.
-    asm("vpaddd %1, %0, %0" : "+x"(sums.v) : "x"(words));
+    asm("vpaddw %1, %0, %0" : "+x"(sums.v) : "x"(pairs));
     return sums;
 }
 #elif defined(NEON) && (defined(__ARM_FEATURE_DOTPROD) || \
@@ -302,18 +303,33 @@ PRIMITIVE Vec<float> dot_bytes(Vec<float> a, int32_t word, Vec<float> sums, int 
 #endif
 #define BYTE_DOT_RATE 4
 #define BYTE_DOT_IS_SIGNED 1
-PRIMITIVE Vec<float> dot_bytes(Vec<float> a, int32_t word, Vec<float> sums, int) {
-    asm(ALLOW_SDOT "sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums.v) : "w"(a.v), "w"(word));
+PRIMITIVE Vec<float> dot_bytes(Vec<float> a, const int32_t* words, int i, Vec<float> sums, int) {
+    auto four = load_raw<Bits<float>>(words);  // one load serves the calls for all four
+#define SDOT(I) \
+    asm(ALLOW_SDOT "sdot %0.4s, %1.16b, %2.4b[" #I "]" : "+w"(sums.v) : "w"(a.v), "w"(four))
+    if (i == 0) SDOT(0); else if (i == 1) SDOT(1); else if (i == 2) SDOT(2); else SDOT(3);
     return sums;
 }
 #else
 #define HAS_BYTE_DOT 0
 #define BYTE_DOT_RATE 4
-PRIMITIVE Vec<float> dot_bytes(Vec<float>, int32_t, Vec<float> sums, int) { return sums; }
+PRIMITIVE Vec<float> dot_bytes(Vec<float>, const int32_t*, int, Vec<float> sums, int) {
+    return sums;
+}
 #endif
 #ifndef BYTE_DOT_IS_SIGNED
 #define BYTE_DOT_IS_SIGNED 0
 #endif
+
+PRIMITIVE Vec<float> add_halves(Vec<float> halves, Vec<float> sums) {
+#if defined(X86) && FASTCLUST_VECTOR_BYTES == 32
+    auto both = (Bits<float>)_mm256_madd_epi16((__m256i)halves.v, _mm256_set1_epi16(1));
+#else
+    auto low = (Bits<float>)((Raw<uint32_t>)halves.v << 16);
+    auto both = (low >> 16) + ((Bits<float>)halves.v >> 16);
+#endif
+    return {(Raw<float>)(both + (Bits<float>)sums.v)};
+}
 
 // Interleaves the low or high halves of each 16 bytes of a and b.
 template <int HIGH, class T, int... I>

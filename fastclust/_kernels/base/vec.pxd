@@ -55,16 +55,17 @@ cdef extern from "vec.hpp" nogil:
 
     # Integer arithmetic, on lanes that travel in a Vec[float].
     const bint HAS_BYTE_DOT
-    # The speed of byte products on this CPU, in float multiply-adds: 4 with an instruction for
-    # them, or 2 in plain AVX2, which adds pairs in 16 bits and so needs a's bytes under 128.
+    # The byte products that go into one sum: 4 with an instruction for them, or 2 in plain AVX2.
     const int BYTE_DOT_RATE
     const bint BYTE_DOT_IS_SIGNED  # whether a's bytes are signed (Arm) or unsigned (x86)
     Vec[float] splat_word(int32_t word)
     Vec[float] words_to_floats(Vec[float] a)
     Vec[float] pack_bytes(const Vec[float]* four)  # the lowest byte of each
-    # Adds to each lane the four products of a's bytes and the word's signed ones.
-    # `rate` is BYTE_DOT_RATE as a compile-time constant, which keeps the choice out of the loop.
-    Vec[float] dot_bytes(Vec[float] a, int32_t word, Vec[float] sums, int rate)
+    # Adds to each lane the four products of a's bytes and the signed ones of words[i]. At rate 2,
+    # a's bytes must be under 128, and each 16-bit half of a lane takes its own two, modulo 2^16.
+    # Four words must be readable. `i`, below 4, and `rate` should be compile-time constants.
+    Vec[float] dot_bytes(Vec[float] a, const int32_t* words, int i, Vec[float] sums, int rate)
+    Vec[float] add_halves(Vec[float] halves, Vec[float] sums)  # both signed halves of each lane
 
     int lowest_bit "__builtin_ctzll"(unsigned long long bits)
     int count_bits "__builtin_popcountll"(unsigned long long bits)

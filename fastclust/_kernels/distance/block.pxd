@@ -34,6 +34,8 @@ cdef cppclass Block[T]:
     T* buffer
     const char* ahead  # memory that the next block will probably read
     const char* ahead_end
+    const Py_ssize_t* ahead_ids  # or its scattered rows; see expect_rows
+    Py_ssize_t n_ahead
     double* observed  # cosine with NaN: room for the observed part of a row and of a centre
 
     # Set by score_rows. A tile is two vectors of rows, one row to a lane.
@@ -113,6 +115,22 @@ cdef inline void read_ahead(Block[real]* block, Py_ssize_t n_bytes) noexcept nog
         prefetch_far(line)
         line += 64
     block.ahead = line
+    while block.n_ahead and n_bytes > 0:
+        line = block.source.first_row + block.ahead_ids[0] * block.source.row_stride
+        end = line + block.source.row_bytes
+        while line < end:
+            prefetch_far(line)
+            line += 64
+        prefetch_far(end - 1)
+        block.ahead_ids, block.n_ahead = block.ahead_ids + 1, block.n_ahead - 1
+        n_bytes -= block.source.row_bytes
+
+
+cdef inline void expect_rows(
+    Block[real]* block, const Py_ssize_t* ids, Py_ssize_t count
+) noexcept nogil:
+    """After fetch_rows, name the next block's rows for read_ahead."""
+    block.ahead_ids, block.n_ahead = ids, count if block.source.first_row else 0
 
 
 cdef inline void request_rows(
@@ -132,7 +150,7 @@ cdef inline void fetch_rows(
 ) noexcept nogil:
     """Get `count` rows, at least one: those in `ids` (with start 0), or those from `start` on."""
     cdef const Source* source = block.source
-    block.count = count
+    block.count, block.n_ahead = count, 0
     block.ahead = block.ahead_end = source.first_row
     if ids:
         request_rows(source, ids, count)

@@ -51,11 +51,13 @@ cdef inline real direct_tie_limit(Block[real]* block, real score) noexcept nogil
 
 cdef inline void challenge(Block[real]* block, Py_ssize_t i, int32_t c, real score) noexcept nogil:
     """Give row i to centre c if its direct score shows it nearer than the best so far."""
-    cdef real best = block.best[i]
-    cdef real low = min(score, best), high = max(score, best)
-    cdef int32_t label = block.labels[i]
+    cdef real scores[2]
+    cdef int32_t label = block.labels[i], is_nearer = score < block.best[i]
     cdef double delta
-    block.labels[i] = c if score < best else label
+    # The CPU would mispredict a branch on is_nearer.
+    scores[0], scores[1] = block.best[i], score
+    cdef real low = scores[is_nearer], high = scores[1 - is_nearer]
+    block.labels[i] = label + is_nearer * (c - label)
     block.best[i], block.second[i] = low, min(block.second[i], high)
     if not high > direct_tie_limit(block, low):
         delta = exact_score(block, i, c) - exact_score(block, i, label)

@@ -67,7 +67,7 @@ cdef inline int open_blocks(
         memory = <char*>reserve(owner, size)
         block = scan.blocks[thread] = <Block[real]*>carve(&memory, sizeof(Block[real]))
         block.source, block.centers, block.capacity = scan.source, &scan.centers, rows
-        block.n_unusable, block.tile_scores = 0, n_scores * tile
+        block.n_unusable, block.n_ahead, block.tile_scores = 0, 0, n_scores * tile
         block.screen = block.tree = NULL
         block.rows = <const real**>carve(&memory, rows * sizeof(void*))
         block.scales = <double*>carve(&memory, rows * 8) if scan.source.is_cosine else NULL

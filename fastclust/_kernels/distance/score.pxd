@@ -9,8 +9,8 @@ from libc.stdint cimport int32_t
 
 from ..base.arrays cimport round_up
 from ..base.vec cimport (
-    Four, Most, Vec, is_number, lane_bits, less, load, load_columns, muladd, real, root, splat,
-    store, where,
+    VECTOR_BYTES, Four, Most, Vec, is_number, lane_bits, less, load, load_columns, muladd, real,
+    root, splat, store, where,
 )
 from .block cimport Block, count_tiles, lanes, read_ahead, score_of, stored_columns, tile_rows
 from .centers cimport Centers, largest_finite
@@ -52,29 +52,46 @@ cdef inline double usable_scale(Block[real]* block, Py_ssize_t i) noexcept nogil
     return block.scales[i] if 1e-30 < block.scales[i] < 1e30 else NAN
 
 
-cdef inline void shift_rows(Block[real]* block) noexcept nogil:
-    """Scale the panel's rows to unit length if need be, move them to the origin, and size them."""
-    cdef Py_ssize_t i, t, j, v, n = lanes(block), d = block.source.n_features
-    cdef const real* origin = block.centers.origin
-    cdef real* panel
-    cdef Vec[real] scales[2]
-    cdef Vec[real] norms[2]
+cdef inline void shift_columns(
+    const real** rows, Py_ssize_t first, Py_ssize_t count, const real* origin,
+    const Vec[real]* scales, real* panel, Vec[real]* squares,
+) noexcept nogil:
+    cdef Py_ssize_t j, v, n = VECTOR_BYTES // sizeof(real)
+    cdef Vec[real] columns[4]
     cdef Vec[real] x
+    for v in range(2):
+        load_columns(rows + v * n, first, columns)
+        for j in range(16 // sizeof(real)):
+            if j < count:
+                x = muladd(columns[j], scales[v], splat(<real>-origin[first + j]))
+                store(panel + (2 * (first + j) + v) * n, x)
+                squares[2 * v + (j & 1)] = muladd(x, x, squares[2 * v + (j & 1)])
+
+
+cdef inline void shift_rows(Block[real]* block) noexcept nogil:
+    """Do transpose_rows, for rows of unit length if need be, about the origin. Set the norms."""
+    cdef Py_ssize_t i, t, v, step, n = lanes(block), d = block.source.n_features
+    cdef Py_ssize_t width = 16 // sizeof(real)
+    cdef const real* origin = block.centers.origin
+    cdef const real** rows
+    cdef real* panel
+    cdef Vec[real] squares[4]
+    cdef Vec[real] scales[2]
+    pad_rows(block)
     if block.scales:
         for i in range(count_tiles(block) * 2 * n):
             block.norms[i] = <real>usable_scale(block, i if i < block.count else 0)
     for t in range(count_tiles(block)):
-        panel = block.panel + t * tile_panel(block)
+        rows, panel = block.rows + 2 * t * n, block.panel + t * tile_panel(block)
         for v in range(2):
             scales[v] = load(block.norms + (2 * t + v) * n) if block.scales else splat(<real>1)
-            norms[v] = splat(<real>0)
-        for j in range(d):
-            for v in range(2):
-                x = muladd(load(panel + (2 * j + v) * n), scales[v], splat(<real>-origin[j]))
-                store(panel + (2 * j + v) * n, x)
-                norms[v] = muladd(x, x, norms[v])
+            squares[2 * v] = squares[2 * v + 1] = splat(<real>0)
+        for step in range(d // width):
+            shift_columns(rows, step * width, width, origin, &scales[0], panel, &squares[0])
+        if d % width:
+            shift_columns(rows, d - d % width, d % width, origin, &scales[0], panel, &squares[0])
         for v in range(2):
-            store(block.norms + (2 * t + v) * n, norms[v])
+            store(block.norms + (2 * t + v) * n, squares[2 * v] + squares[2 * v + 1])
 
 
 cdef inline void set_missing_factors(Block[real]* block) noexcept nogil:
@@ -211,9 +228,10 @@ cdef inline void score_sparse(Block[real]* block) noexcept nogil:
 
 
 cdef inline void fill_panel(Block[real]* block) noexcept nogil:
-    transpose_rows(block)
     if block.centers.is_expanded or block.scales:
         shift_rows(block)
+    else:
+        transpose_rows(block)
     if block.source.has_missing:
         set_missing_factors(block)
 

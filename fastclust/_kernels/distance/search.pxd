@@ -32,7 +32,8 @@ cdef inline double full_cost(Centers[real]* centers) noexcept nogil:
 
 cdef inline double screened_cost(Centers[real]* centers, double n_checks) noexcept nogil:
     cdef double d = centers.n_features
-    cdef double fixed = centers.count * (d / BYTE_DOT_RATE + 9) + 4 * sizeof(real) * d + 30 * WORDS
+    cdef double pair = d / 4 + 9 if BYTE_DOT_RATE == 4 else d / 3 + 13
+    cdef double fixed = centers.count * pair + 4 * sizeof(real) * d + 30 * WORDS
     return fixed + n_checks * pair_cost(centers.values, d)
 
 
@@ -79,8 +80,9 @@ cdef inline int open_screens(Scan[real]* scan, const Codes* codes, list owner) e
         screen.listed, screen.n_listed = codes.everyone, k
         screen.words = <float*>reserve(owner, 2 * codes.n_words * VECTOR_BYTES)
         memset(screen.words, 0, 2 * codes.n_words * VECTOR_BYTES)
-        screen.lanes = <int32_t*>reserve(owner, (k + 64) * sizeof(int32_t))
-        screen.survivors = <Survivor*>reserve(owner, k * sizeof(Survivor))
+        screen.lanes = <int32_t*>reserve(owner, (k + 68) * sizeof(int32_t))
+        screen.survivors = <Survivor*>reserve(owner, 2 * (k + 4) * sizeof(Survivor))
+        screen.shortlist = screen.survivors + k + 4
     cdef bint prunes = scan.source.n_rows < MIN_SCREENED_ROWS or screening_prunes(scan)
     for thread in range(scan.n_threads):
         if prunes:  # one tile at a time stays in the nearest cache

@@ -22,7 +22,9 @@ from ..distance.block cimport Block, count_tiles, fetch_rows, lanes, score_of, t
 from ..distance.centers cimport SPARE_CENTERS, open_centers, pack_centers
 from ..distance.exact cimport add_scaled
 from ..distance.layout cimport write_by_row
-from ..distance.scan cimport Scan, Span, block_capacity, carve, open_blocks, plan_scan, run_scan
+from ..distance.scan cimport (
+    L2_BYTES, Scan, Span, block_capacity, carve, open_blocks, plan_scan, run_scan,
+)
 from ..distance.score cimport score_rows, transpose_rows
 from ..stats.sums cimport COUNT, WEIGHT, line_width
 from .mahalanobis cimport (
@@ -209,6 +211,9 @@ cdef int open_pass(
         block_capacity(d, k, sizeof(real)), 4 * MIN_BLOCK_ROWS if job.scatter_size else 0,
         MIN_BLOCK_ROWS,
     )
+    if not job.norm.factors and k * d * sizeof(real) < <size_t>L2_BYTES // 2:
+        # Wide rows, their panel and the next block must all stay in the second cache.
+        scan.capacity = min(scan.capacity, max(32, L2_BYTES // (3 * d * sizeof(real)) // 32 * 32))
     scan.capacity = min(scan.capacity, round_up(n, tile))
     if not job.norm.factors:  # with them, so long a span could keep Ctrl-C waiting
         scan.span_rows = max(scan.span_rows, min(1024, n // 8))

@@ -53,7 +53,7 @@ cdef inline void renew_keys(
     cdef Py_ssize_t i
     measure_rows(block, start, ids, count, tally)
     find_margins(block)
-    for i in range(count):
+    for i in range(block.count):
         keys[ids[i] if ids else start + i] = (block.best[i] + losses[block.labels[i]]) * down
 
 
@@ -89,7 +89,7 @@ cdef inline void renew_all(
 
 
 cdef inline void follow_hamerly(Block[real]* block, Span span, Tally* tally) noexcept nogil:
-    cdef Py_ssize_t ids[BATCH + MAX_BLOCK_ROWS]
+    cdef Py_ssize_t ids[BATCH + 2 * MAX_BLOCK_ROWS]
     cdef Py_ssize_t word, row, stop, size, done, start = span.start, count = 0
     if (<Job*>block.job).is_fresh:
         renew_all(block, start, span.stop, tally)
@@ -105,11 +105,10 @@ cdef inline void follow_hamerly(Block[real]* block, Span span, Tally* tally) noe
         else:
             count += size
         done = 0
-        while count - done >= block.capacity:
-            renew_keys(block, 0, ids + done, block.capacity, tally)
-            done += block.capacity
+        # A block waits until the next is known, so that it can request those rows.
+        while count - done >= (2 * block.capacity if stop < span.stop else 1):
+            renew_keys(block, 0, ids + done, count - done, tally)
+            done += block.count
         count -= done
         memmove(ids, ids + done, count * sizeof(Py_ssize_t))
         start = stop
-    if count:
-        renew_keys(block, 0, ids, count, tally)

@@ -3,9 +3,8 @@
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from ..base.vec cimport real
-from ..distance.block cimport Block, fetch_rows
-from ..distance.scan cimport MAX_BLOCK_ROWS
+from ..base.vec cimport lowest_bit, real
+from ..distance.block cimport Block, expect_rows, fetch_rows
 from ..distance.search cimport find_nearest
 
 cdef extern from * nogil:
@@ -30,32 +29,40 @@ cdef inline Py_ssize_t record_labels(
     Block[real]* block, Py_ssize_t start, const Py_ssize_t* ids
 ) noexcept nogil:
     cdef Job job = (<Job*>block.job)[0]
-    cdef Py_ssize_t i, row, n_changed = 0
+    cdef Py_ssize_t first, i, row, n_changed = 0
     cdef const int32_t* labels = block.labels
-    cdef short places[MAX_BLOCK_ROWS]
+    cdef uint64_t differ
     if job.previous == NULL:
         memcpy(job.labels + start, block.labels, block.count * sizeof(int32_t))
         return block.count
     if ids == NULL and not memcmp(job.labels + start, labels, block.count * sizeof(int32_t)):
         return 0
-    for i in range(block.count):
-        places[n_changed] = i
-        n_changed += job.labels[ids[i] if ids else start + i] != labels[i]
-    for i in range(n_changed):
-        row = ids[places[i]] if ids else start + places[i]
-        job.previous[row], job.labels[row] = job.labels[row], labels[places[i]]
-        if job.is_shuffled:
-            atomic_or(job.changed + (row >> 6), <uint64_t>1 << (row & 63))
-        else:
-            job.changed[row >> 6] |= <uint64_t>1 << (row & 63)
+    for first in range(0, block.count, 64):
+        differ = 0
+        for i in range(min(first + 64, block.count) - 1, first - 1, -1):
+            differ = 2 * differ + (job.labels[ids[i] if ids else start + i] != labels[i])
+        while differ:
+            i = first + lowest_bit(differ)
+            differ &= differ - 1
+            row = ids[i] if ids else start + i
+            job.previous[row], job.labels[row] = job.labels[row], labels[i]
+            n_changed += 1
+            if job.is_shuffled:
+                atomic_or(job.changed + (row >> 6), <uint64_t>1 << (row & 63))
+            else:
+                job.changed[row >> 6] |= <uint64_t>1 << (row & 63)
     return n_changed
 
 
 cdef inline void measure_rows(
     Block[real]* block, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count, Tally* tally
 ) noexcept nogil:
-    fetch_rows(block, start, ids, count)
+    """Label the first `count` rows, or a block of them if `ids` holds more."""
+    cdef Py_ssize_t size = min(count, block.capacity)
+    fetch_rows(block, start, ids, size)
+    if count > size:
+        expect_rows(block, ids + size, min(count - size, size))
     find_nearest(block)
-    tally.distances += count * block.centers.count
-    tally.effort += count
+    tally.distances += size * block.centers.count
+    tally.effort += size
     tally.changed += record_labels(block, start, ids)

@@ -26,6 +26,8 @@ KINDS = {
     **AWKWARD,
     "clustered": lambda rng, shape: blobs(rng, *shape, 40),
     "half levels": half_levels,
+    # A row that is a centre has the largest sums of byte products that there can be.
+    "signs": lambda rng, shape: rng.choice([-1.0, 1.0], shape),
     "outliers": with_outliers,
     "duplicates": lambda rng, shape: rng.choice(rng.standard_normal((100, shape[1])), shape[0]),
     "two kinds of rows": lambda rng, shape: (
