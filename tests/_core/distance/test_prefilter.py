@@ -64,6 +64,17 @@ def test_bounds_from_screening_keep_lloyd_exact(isa, rng, dtype, metric, algorit
     )
 
 
+@pytest.mark.parametrize("algorithm", ["hamerly", "elkan"])
+@pytest.mark.parametrize(("n_features", "k"), [(16, 24), (70, 130)])
+def test_kmeans_on_threads(isa, rng, n_features, k, algorithm):
+    X = blobs(rng, 3001, n_features, 40, 1, np.float32)
+    options = {"init": X[:k], "tol": 0, "max_iter": 8}
+    one = KMeans(k, algorithm="lloyd", n_threads=1, **options).fit(X)
+    three = KMeans(k, algorithm=algorithm, n_threads=3, **options).fit(X)
+    assert_array_equal(three.cluster_centers_, one.cluster_centers_)
+    assert_array_equal(three.labels_[::10], reference.nearest(X[::10], one.cluster_centers_)[0])
+
+
 @pytest.fixture
 def row_group_steps(monkeypatch):
     """Use row groups from few centres on, at any cost, and list the steps that rely on them."""
