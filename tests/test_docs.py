@@ -102,11 +102,11 @@ def test_recipe(page, tmp_path, monkeypatch):
     plt.close("all")
 
     for name in re.findall(r"\]\(pictures/([^)]+)\)", read(page)):
-        picture = Image.open(name)  # the recipe has drawn each picture that it shows
-        if os.environ.get("FASTCLUST_REDRAW"):
-            if picture.format == "PNG":
-                picture = picture.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
-            picture.save((ROOT / page).parent / "pictures" / name, optimize=True)
+        with Image.open(name) as picture:  # the recipe has drawn each picture that it shows
+            if os.environ.get("FASTCLUST_REDRAW"):
+                if picture.format == "PNG":
+                    picture = picture.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+                picture.save((ROOT / page).parent / "pictures" / name, optimize=True)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
