@@ -144,17 +144,17 @@ def smooth(
     """
     shape = proba.shape[1:] if places is None else places.shape
     distances = _DISTANCES[:n_passes][::-1]
-    layout = Layout(shape, max(*distances, *_CONTRAST_STEPS), mask, np.float32)
-    guide = sharpness = None
+    layout = Layout(shape, max(*distances, *_CONTRAST_STEPS), mask, np.float32, n_threads)
+    guide = contrast = None
     if colours is not None:
         guide = layout.lay_out(np.moveaxis(colours[..., :MAX_COLOUR_CHANNELS], -1, 0), n_threads)
         contrast = layout.new(1)
         sides = np.array([sign * step for step in layout.strides for sign in (-1, 1)], np.intp)
         _kernels.relaxation.contrast(layout, sides, guide, contrast, n_threads)
+        layout.clear_margins(contrast)
         contrast = _blend(layout, contrast, _CONTRAST_STEPS, None, None, n_threads)
-        sharpness = 1 / (_EDGE_RATIO * contrast + _FAINTEST_EDGE)
     planes = layout.lay_out(proba, n_threads, places)
-    return layout.view(_blend(layout, planes, distances, guide, sharpness, n_threads, aspect))
+    return layout.view(_blend(layout, planes, distances, guide, contrast, n_threads, aspect))
 
 
 def sweep(
@@ -170,7 +170,7 @@ def sweep(
     dtype = np.float64 if proba.dtype.char == "d" else np.float32
     if rule == "cognitive_map":
         proba, reference = reference, proba
-    layout = Layout(proba.shape[1:], 1, mask, dtype)
+    layout = Layout(proba.shape[1:], 1, mask, dtype, n_threads)
     states = layout.lay_out(proba, n_threads, spare=1)
     labels = np.empty(layout.length, np.int32)
     _kernels.fusion.decide(states[:-1], labels, n_threads)
@@ -198,7 +198,7 @@ def _sweep_in_waves(
 
     A sweep starts only when the one before has moved a state, as if each ran to its end first.
     """
-    buffers, neighbours = (states, layout.new(len(states))), layout.neighbours()
+    buffers, neighbours = (states, np.zeros(states.shape, states.dtype)), layout.neighbours()
     end, band = layout.length - layout.margin, 4096 * max(_BAND_VALUES // (4096 * len(states)), 2)
     fronts = [layout.margin]  # how far each sweep has come
     while fronts[-1] < end:
@@ -226,18 +226,22 @@ def _blend(
     planes: np.ndarray,
     distances: tuple[int, ...],
     guide: np.ndarray | None,
-    sharpness: np.ndarray | None,
+    contrast: np.ndarray | None,
     n_threads: int,
     aspect: tuple[int, ...] = (1, 1, 1),
 ) -> np.ndarray:
     spare, lengths = layout.new(len(planes)), [aspect[axis] for axis in layout.axes]
+    edge = _EDGE_RATIO, _FAINTEST_EDGE
     for distance in distances:
         moves = [distance // n * step for n, step in zip(lengths, layout.strides, strict=True)]
         if len(moves) == 2 and distance % 2 == 0:  # so that slanting lines support themselves too
             moves = [moves[0] + moves[1], moves[0] - moves[1]]
         for move in filter(None, moves):
             offset = np.array([move], np.intp)
-            _kernels.relaxation.blend(layout, offset, planes, spare, guide, sharpness, n_threads)
+            _kernels.relaxation.blend(
+                layout, offset, planes, spare, guide, contrast, edge, n_threads
+            )
+            layout.clear_margins(spare)
             planes, spare = spare, planes
     return planes
 

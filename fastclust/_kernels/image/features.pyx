@@ -63,7 +63,6 @@ cdef int open_grid(Grid* grid, object array) except -1:
 cdef int open_scratch(Job* job, Py_ssize_t size, int n_threads, list owner) except -1:
     job.scratch_size = size + 4 * SPARE
     job.scratch = <float*>reserve(owner, 4 * job.scratch_size * n_threads)
-    memset(job.scratch, 0, 4 * job.scratch_size * n_threads)
     return 0
 
 
@@ -147,6 +146,7 @@ cdef void halve_band(void* argument, Py_ssize_t task, int thread) noexcept nogil
     cdef float* out = job.target.values + (z * job.target.size[1] + first) * half
     cdef float* taps[5]
     cdef float weight
+    memset(zeros, 0, 4 * (room + 2 * n))  # and the start of `column`
     memset(out, 0, 4 * (last - first) * half)
     middle, reach = job.steps[0] * z, 2 * (job.steps[0] - 1)
     for slab in range(max(0, middle - reach), min(job.source.size[0], middle + reach + 1)):

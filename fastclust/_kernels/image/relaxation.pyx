@@ -33,7 +33,9 @@ cdef struct Job:
     Py_ssize_t n_planes
     const void* guide  # or the published rule's reference
     Py_ssize_t n_channels
-    const float* sharpness
+    const float* contrast
+    float edge_ratio
+    float faintest_edge
     double tolerance
     int32_t* moved  # for each span, whether a state moved by the tolerance
 
@@ -69,12 +71,13 @@ cdef void contrast_span(void* argument, Py_ssize_t span, int _thread) noexcept n
 
 
 cdef inline Vec[float] likeness(const Job* job, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
-    """Return the weight of neighbour k: 1 / (1 + (difference * sharpness)^8)."""
-    cdef Vec[float] valid = load(<const float*>job.valid + k), ratio
+    """Return the weight of neighbour k: 1 / (1 + (difference / edge)^8)."""
+    cdef Vec[float] valid = load(<const float*>job.valid + k), edge, ratio
     if job.guide == NULL:
         return valid
-    ratio = minimum(load(<float*>job.sharpness + i), load(<float*>job.sharpness + k))
-    ratio = minimum(colour_distance(job, i, k) * ratio * ratio, splat(<float>32))
+    edge = maximum(load(<float*>job.contrast + i), load(<float*>job.contrast + k))
+    edge = muladd(edge, splat(<float>job.edge_ratio), splat(<float>job.faintest_edge))
+    ratio = minimum(colour_distance(job, i, k) / (edge * edge), splat(<float>32))
     ratio = maximum(ratio, splat(<float>1e-4))  # subnormal powers are slow
     ratio = ratio * ratio
     return valid / muladd(ratio, ratio, splat(<float>1))
@@ -201,15 +204,19 @@ def contrast(layout, offsets, guide, target, int n_threads):
     run(contrast_span, &job, n_threads)
 
 
-def blend(layout, offset, source, target, guide, sharpness, int n_threads):
-    """Average each pixel with the two at plus and minus offset[0], as far as they look like it."""
+def blend(layout, offset, source, target, guide, contrast, edge, int n_threads):
+    """Average each pixel with the two at plus and minus offset[0], as far as they look like it.
+
+    A difference in the guide of edge[0] * contrast + edge[1] halves a neighbour's weight.
+    """
     cdef Job job
     open_job(&job, layout, offset, False)
     job.n_planes, job.n_channels = len(source), 0 if guide is None else len(guide)
     job.source = planes_of(&job, source, job.n_planes, False)
     job.target = planes_of(&job, target, job.n_planes, False)
     job.guide = planes_of(&job, guide, job.n_channels, False)
-    job.sharpness = <float*>planes_of(&job, sharpness, 1, False)
+    job.contrast = <float*>planes_of(&job, contrast, 1, False)
+    job.edge_ratio, job.faintest_edge = edge
     run(blend_span, &job, n_threads)
 
 

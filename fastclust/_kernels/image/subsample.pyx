@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint8_t
 
-from ..base.arrays cimport bind
+from ..base.arrays cimport bind, reserve
 from ..base.parallel cimport run_tasks, useful_threads
 
 cnp.import_array()
@@ -16,7 +16,11 @@ cdef struct Job:
     Py_ssize_t pitch[2]  # from slice to slice and from row to row in the window
     Py_ssize_t stride
     float limit
-    int32_t* sources
+    int32_t* sources  # by their flat position in the box, and at last by their place
+    Py_ssize_t* firsts  # for each row, how many pixels are chosen in it, and later before it
+    Py_ssize_t corner
+    int32_t* places  # of the chosen pixels in `points`
+    Py_ssize_t* points
 
 
 cdef inline float colour_distance(const Job* job, Py_ssize_t i, Py_ssize_t k, int n) noexcept nogil:
@@ -46,7 +50,7 @@ cdef inline float cell_limit(
 cdef inline void match_row(Job job, Py_ssize_t row, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t z = row // job.size[1], y = row % job.size[1], width = job.size[2]
     cdef Py_ssize_t x, line, side, i, k, best, n_lines = 0, stride = job.stride
-    cdef Py_ssize_t left = -stride, right = 0
+    cdef Py_ssize_t left = -stride, right = 0, n_chosen = 0
     cdef Py_ssize_t lines[4]
     cdef Py_ssize_t homes[4]  # the same lines in the window
     cdef Py_ssize_t home = z * job.pitch[0] + y * job.pitch[1]
@@ -74,7 +78,10 @@ cdef inline void match_row(Job job, Py_ssize_t row, Py_ssize_t n) noexcept nogil
                 # A branch here would be unpredictable.
                 best += (lines[line] + sides[side] - best) & -<Py_ssize_t>(total < least)
                 least = min(least, total)
-        job.sources[row * width + x] = -1 if job.valid and not job.valid[i] else best
+        best = -1 if job.valid and not job.valid[i] else best
+        job.sources[row * width + x] = best
+        n_chosen += best == row * width + x
+    job.firsts[row] = n_chosen
 
 
 cdef void match_task(void* argument, Py_ssize_t row, int _thread) noexcept nogil:
@@ -83,6 +90,25 @@ cdef void match_task(void* argument, Py_ssize_t row, int _thread) noexcept nogil
         match_row(job[0], row, 3)
     else:
         match_row(job[0], row, job.n_channels)
+
+
+cdef void list_row(void* argument, Py_ssize_t row, int _thread) noexcept nogil:
+    """List a row's chosen pixels, and give each its place in the list."""
+    cdef Job job = (<Job*>argument)[0]
+    cdef Py_ssize_t i, start = row * job.size[2], place = job.firsts[row]
+    cdef Py_ssize_t home = row // job.size[1] * job.pitch[0] + row % job.size[1] * job.pitch[1]
+    for i in range(start, start + job.size[2]):
+        if place < job.firsts[row + 1]:
+            job.points[place] = job.corner + home + i - start
+        job.places[i] = place
+        place += job.sources[i] == i
+
+
+cdef void copy_places(void* argument, Py_ssize_t row, int _thread) noexcept nogil:
+    cdef Job job = (<Job*>argument)[0]
+    cdef Py_ssize_t i
+    for i in range(row * job.size[2], (row + 1) * job.size[2]):
+        job.sources[i] = job.places[job.sources[i]] if job.sources[i] >= 0 else -1
 
 
 def choose(colours, valid, box, Py_ssize_t stride, float limit, sources, points, int n_threads):
@@ -95,6 +121,7 @@ def choose(colours, valid, box, Py_ssize_t stride, float limit, sources, points,
     cdef float* values = NULL
     cdef uint8_t* flags = NULL
     cdef Py_ssize_t* chosen = NULL
+    cdef list owner = []
     cdef Py_ssize_t i, n_chosen = 0, n_pixels = 1
     cdef Py_ssize_t window = colours.size // colours.shape[3]
     for i in range(3):
@@ -110,23 +137,14 @@ def choose(colours, valid, box, Py_ssize_t stride, float limit, sources, points,
     job.colours = values + corner * job.n_channels
     job.valid = flags + corner if flags else NULL
     cdef Py_ssize_t n_rows = job.size[0] * job.size[1]
-    run_tasks(match_task, &job, n_rows, useful_threads(n_threads, n_rows, 20.0 * n_pixels))
-
-    cdef int32_t* source = job.sources
-    cdef Py_ssize_t row = 0, home = corner
-    with nogil:
-        for i in range(n_pixels):
-            chosen[n_chosen] = i
-            n_chosen += source[i] == i
-        # A chosen pixel holds -2 less its place, from which those that copy it read it.
-        for i in range(n_chosen):
-            source[chosen[i]] = -2 - i
-            if chosen[i] >= (row + 1) * job.size[2]:
-                row = chosen[i] // job.size[2]
-                home = corner + row // job.size[1] * job.pitch[0] + row % job.size[1] * job.pitch[1]
-            chosen[i] += home - row * job.size[2]
-        for i in range(n_pixels):
-            source[i] = source[source[i] if source[i] >= 0 else i]
-        for i in range(n_pixels):
-            source[i] = -2 - source[i]
+    job.corner, job.points = corner, chosen
+    job.places = <int32_t*>reserve(owner, 4 * n_pixels)
+    job.firsts = <Py_ssize_t*>reserve(owner, sizeof(Py_ssize_t) * (n_rows + 1))
+    n_threads = useful_threads(n_threads, n_rows, 20.0 * n_pixels)
+    run_tasks(match_task, &job, n_rows, n_threads)
+    for i in range(n_rows):
+        job.firsts[i], n_chosen = n_chosen, n_chosen + job.firsts[i]
+    job.firsts[n_rows] = n_chosen
+    run_tasks(list_row, &job, n_rows, n_threads)
+    run_tasks(copy_places, &job, n_rows, n_threads)
     return n_chosen

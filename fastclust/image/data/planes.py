@@ -18,7 +18,12 @@ class Layout:
     """
 
     def __init__(
-        self, shape: tuple[int, ...], reach: int, mask: np.ndarray | None, dtype: DTypeLike
+        self,
+        shape: tuple[int, ...],
+        reach: int,
+        mask: np.ndarray | None,
+        dtype: DTypeLike,
+        n_threads: int,
     ) -> None:
         self.shape, self.mask, self.dtype = shape, mask, dtype
         self.axes = [axis for axis, length in enumerate(shape) if length > 1]
@@ -29,22 +34,23 @@ class Layout:
         self.margin = _whole_vectors(reach * sum(self.strides))
         # An odd number of cache lines keeps the planes from competing for the same sets.
         self.length = 2 * self.margin + (_whole_vectors(math.prod(self.padded)) | _VECTOR)
-        self.valid = self.new(1)
-        self.view(self.valid)[0] = 1 if mask is None else mask
+        self.valid = self.lay_out(np.broadcast_to(np.ones(1, dtype), (1, *shape)), n_threads)
 
     def new(self, count: int) -> np.ndarray:
-        """Return planes of zeros."""
-        return np.zeros((count, self.length), self.dtype)
+        """Return planes for a kernel to fill. Its threads then share the cost of fresh memory."""
+        return np.empty((count, self.length), self.dtype)
+
+    def clear_margins(self, planes: np.ndarray) -> None:
+        planes[:, : self.margin] = planes[:, self.margin + math.prod(self.padded) :] = 0
 
     def view(self, planes: np.ndarray) -> np.ndarray:
         """Return the pixels of some planes, with the shape (planes, *shape)."""
-        body = planes[:, self.margin : self.margin + math.prod(self.padded)]
-        return body.reshape(len(planes), *self.padded)[:, *map(slice, self.shape)]
+        return self._body(planes)[:, *map(slice, self.shape)]
 
     def lay_out(
         self, values: np.ndarray, n_threads: int, places: np.ndarray | None = None, spare: int = 0
     ) -> np.ndarray:
-        """Copy an array of shape (count, *shape) into planes, and add `spare` empty ones.
+        """Copy an array of shape (count, *shape) into planes, and add `spare` new ones.
 
         With `places`, copy `values[:, places]`. The places outside the mask must be -1.
         """
@@ -53,12 +59,19 @@ class Layout:
             source = _four_axes(np.require(values, self.dtype, "A"))
         target = _four_axes(self.view(planes[: len(values)]))
         _kernels.planes.fill(source, as_flags(self.mask), places, None, target, n_threads)
+        self.clear_margins(planes)
+        for axis, length in enumerate(self.shape, 1):
+            self._body(planes)[*[slice(None)] * axis, length:] = 0
         return planes
 
     def neighbours(self) -> np.ndarray:
         """Return the offsets of the 8 neighbours in an image, or the 26 in a volume."""
         moves = itertools.product(*[(-stride, 0, stride) for stride in self.strides])
         return np.array([sum(move) for move in moves if any(move)], np.intp)
+
+    def _body(self, planes: np.ndarray) -> np.ndarray:
+        body = planes[:, self.margin : self.margin + math.prod(self.padded)]
+        return body.reshape(len(planes), *self.padded)
 
 
 def normalise(supports: np.ndarray, out: np.ndarray, n_threads: int) -> None:
@@ -76,6 +89,19 @@ def restore(
 ) -> None:
     """Move each pixel of a view of planes the part `shares[place]` toward `values[:, place]`."""
     _kernels.planes.fill(_four_axes(values), None, places, shares, _four_axes(planes), n_threads)
+
+
+def distances(values: np.ndarray, planes: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return each pixel's distance between float32 values[channel, ...] and a view of planes."""
+    out = np.empty(planes.shape[1:], np.float32)
+    _kernels.planes.measure(_four_axes(values), _four_axes(planes), out, n_threads)
+    return out
+
+
+def decide(supports: np.ndarray, names: np.ndarray, labels: np.ndarray, n_threads: int) -> None:
+    """Fill `labels` with `names[supports.argmax(axis=0)]`, for a view of float32 planes."""
+    names = np.ascontiguousarray(names)
+    _kernels.planes.decide(_four_axes(supports), names, _four_axes(labels[None]), n_threads)
 
 
 def as_flags(mask: np.ndarray | None) -> np.ndarray | None:

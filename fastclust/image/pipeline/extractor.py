@@ -11,6 +11,7 @@ from .. import relaxation
 from ..data import sampling
 from ..data.components import Components
 from ..data.pixels import Pixels
+from ..data.planes import distances
 from ..data.scene import Scene
 from ..data.source import ImageSource
 from ..data.tiles import Tile, corner, even_sides, holding, placed, shape_of, side_for, tile, widen
@@ -165,8 +166,7 @@ class Extractor(NamedTuple):
         """
         planes, options = np.moveaxis(colours, -1, 0), (n_passes, self.n_threads, None, self.aspect)
         means = relaxation.smooth(planes, colours, mask, *options)
-        with np.errstate(over="ignore", invalid="ignore"):  # a masked pixel may hold anything
-            strays = np.sqrt(np.square(planes - means).sum(axis=0, keepdims=True))
+        strays = distances(planes, means, self.n_threads)[None]
         return np.vstack(
             [means[:, *at], relaxation.smooth(strays, colours, mask, *options)[:, *at]]
         ).T

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.data.rows import as_rows
+from ..._core.distance.nearest import find_labels
 from ..._core.runtime.progress import steps
 from ...classify.base import decide
+from ...classify.prototypes import PrototypeClassifier
 from .. import relaxation, ridges
 from ..data import planes
 from ..data.pixels import Pixels
@@ -96,14 +99,19 @@ class Labeller(NamedTuple):
         """Tell whether only labels are wanted, and each depends on its pixel's channels alone."""
         more = self.multilevel, self.familiarity, self.scene.extra, window.marks, *out[2:]
         is_alone = self.reads_bands and self.rule == "none" and self.extractor.stride == 1
-        return is_alone and all(part is None for part in more)
+        is_nearest = isinstance(self.models[0], PrototypeClassifier)
+        return is_alone and is_nearest and all(part is None for part in more)
 
     def _fill_by_pixel(self, labels: np.ndarray, pixels: Pixels) -> None:
         rows = pixels.values.reshape(-1, pixels.n_channels)
+        table = as_rows(rows if pixels.mask is None else rows.compress(pixels.mask.ravel(), axis=0))
+        model = self.models[0]  # plain clustering's, which measures in the image's units
+        ids = find_labels(table, model.prototypes_.astype(table.dtype), self.extractor.n_threads)
+        found = self.classes.repeat(model.prototype_counts_).take(ids)
         if pixels.mask is None:
-            labels[...] = self.models[0].predict(rows).reshape(labels.shape)
+            labels[...] = found.reshape(labels.shape)
         else:
-            labels[pixels.mask] = self.models[0].predict(rows.compress(pixels.mask.ravel(), axis=0))
+            labels[pixels.mask] = found
 
     def _cores(self, pixels: Pixels, region: Box) -> Iterator[Box]:
         """Yield the tiles of a region, each cut down to where it has data."""
@@ -118,8 +126,7 @@ class Labeller(NamedTuple):
         n_threads, n_classes = self.extractor.n_threads, len(self.classes)
         supports, familiarity, places = self._supports(window, box)
         supports, places = supports[:, *core], places[core]
-        codes = decide(supports.reshape(n_classes, -1), n_threads)
-        out.labels[...] = self.classes.take(codes).reshape(places.shape)
+        planes.decide(supports, self.classes, out.labels, n_threads)
         shares = [layer for layer in out[2:] if layer is not None]
         if out.confidence is not None:
             out.confidence[...] = supports.max(axis=0) / np.maximum(supports.sum(axis=0), 1e-30)
@@ -238,10 +245,10 @@ class Labeller(NamedTuple):
             planes.restore(smoothed, supports, kept, places, n_threads)
         if self.narrow_classes and places.ndim == 2:
             for code in np.flatnonzero(self._is_narrow):
-                # The place -1, of a pixel without data, reads the value that is appended.
+                # The place -1, of a pixel without data, reads the padding.
                 own, is_won = (
-                    np.append(supports[code], np.float32(0)),
-                    np.append(winners == code, False),
+                    np.pad(supports[code], (0, 1)),
+                    np.pad(winners == code, (0, 1)),
                 )
                 at = ridges.bridges(own.take(places), is_won.take(places))
                 smoothed[code][at] = _BRIDGE_LEAD * smoothed[:, *at].max(axis=0)

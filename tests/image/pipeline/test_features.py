@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import images as reference
 from scipy import ndimage
 
+from fastclust.image.data import planes
 from fastclust.image.data.components import fit_components, with_spare
 from fastclust.image.pipeline.features import Pyramid, subsample
 from fastclust.image.pipeline.sieve import sieve
@@ -96,3 +97,17 @@ def test_no_small_region_is_left_and_large_regions_stay(isa, rng, shape):
 def test_small_regions_neither_join_nor_cross_no_data():
     labels = np.array([[1, 1, 1, 2, 0, 3, 0, 1, 1, 1]], np.uint8)
     assert_array_equal(sieve(labels, 3), [[1, 1, 1, 1, 0, 3, 0, 1, 1, 1]])
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (3, 300)])
+@pytest.mark.parametrize("dtype", ["u1", "u4"])
+def test_planes_are_compared_pixel_by_pixel(isa, rng, shape, dtype):
+    values = np.moveaxis(rng.integers(4, size=(*shape, 5)).astype("f4"), -1, 0)
+    layout = planes.Layout(shape, 2, None, np.float32, 2)
+    supports = layout.view(layout.lay_out(values[::-1], 2))
+    names, records = np.arange(7, 12, dtype=dtype), np.zeros(shape, [("a", "u1"), ("b", dtype)])
+    planes.decide(supports, names, records["b"], 2)
+    assert_array_equal(records["b"], names[supports.argmax(axis=0)])
+    assert_allclose(
+        planes.distances(values, supports, 2), np.linalg.norm(values - supports, axis=0)
+    )
