@@ -16,7 +16,6 @@ from ..._core.runtime.threads import resolve_threads
 N_HIDDEN = 32  # of each member. The last stands for the bias
 N_MEMBERS, N_STEPS = 2, 500
 _LEAST_SHARE = 0.1  # of an equal share, so that even a click is drawn often enough to be learnt
-_LEAST_SPREAD = 0.02  # a feature that hardly varies among the marks may well vary elsewhere
 _POOL, _N_MIXES, _PADDING = 8192, 2048, 16
 
 
@@ -48,7 +47,8 @@ class Recipe(NamedTuple):
     """How to train. `jitter` is the noise added to each feature, in its deviations.
 
     A `balance` of 0 takes the classes' shares of the rows as priors, and 1 makes them equal.
-    `zoom` magnifies the features, against the noise and the starting weights.
+    `zoom` magnifies the features, against the noise and the starting weights. A feature that
+    hardly varies among the marks may well vary elsewhere, so none counts as under `least_spread`.
     """
 
     rate: float
@@ -56,6 +56,7 @@ class Recipe(NamedTuple):
     jitter: float
     balance: float
     zoom: float = 1
+    least_spread: float = 0.02
 
 
 class Trainer(NamedTuple):
@@ -136,7 +137,7 @@ def prepare(
     shares = counts ** (1 - recipe.balance)
     weights = (np.maximum(shares / shares.sum(), _LEAST_SHARE / len(names)) / counts)[codes]
     columns = _differences(table, baselines)
-    mean, spread = columns.mean(axis=0), np.maximum(columns.std(axis=0), _LEAST_SPREAD)
+    mean, spread = columns.mean(axis=0), np.maximum(columns.std(axis=0), recipe.least_spread)
     unit = spread
     if recipe.zoom > 1:
         mean, spread = np.median(columns, axis=0), spread / recipe.zoom

@@ -141,7 +141,10 @@ def _prepare(
     shifts = (columns == np.arange(n)[:, None]) * sizes[:, None]
     contrast = _CONTRAST_BETWEEN_IMAGES if is_several else _CONTRAST_SHIFT
     shifts = np.vstack([shifts, contrast * is_texture * table[::8].std(axis=0)])
-    recipe = recipe._replace(zoom=validation.zoom_for(table[:, :n], classes))
+    recipe = recipe._replace(
+        zoom=validation.zoom_for(table[:, :n], classes),
+        least_spread=validation.spread_floor(table, classes),
+    )
     return network.prepare(table, classes, baselines, shifts, recipe, rng)
 
 

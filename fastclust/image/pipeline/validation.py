@@ -29,6 +29,9 @@ FAR_SPAN = 64  # labels this far apart are strokes, or lie in one part of the im
 _N_QUERIES, _N_WINDOWS = 384, 1280  # the held-out pixels, and those that classify them
 _LONGEST_STROKE = 256  # labels that cover the image are held out in squares of this side
 _CLEAR_DISTANCE, _MAX_ZOOM = 0.5, 20  # the first is in deviations of the image's colours
+# In the same unit: a higher floor on the features' spread trusts faint features less.
+_SPREAD_FLOORS = (0.02, 0.15)
+_CLEAR_GAP = 1.5  # between two classes' means, in deviations of the difference of two pixels
 _FEW_ERRORS = 0.01
 _STANDARD_ERRORS = 2  # by which more scales must be better, with each stroke as one trial
 # A class's width shows in how much of its recall is lost if pixels take their neighbours' class.
@@ -184,6 +187,21 @@ def zoom_for(colours: np.ndarray, classes: np.ndarray) -> float:
         squares.min(initial=np.inf, where=squares > 4 * (scatters[:, None] + scatters))
     )
     return float(np.clip(_CLEAR_DISTANCE / closest, 1, _MAX_ZOOM))
+
+
+def spread_floor(table: np.ndarray, classes: np.ndarray) -> float:
+    """Return the highest floor on the features' spread under which distinct classes stay so.
+
+    A few polygons differ in faint features by chance. Those count only where no others will do.
+    """
+    groups = [table[classes == name] for name in np.unique(classes)]
+    means, variances = (np.array([f(g, axis=0) for g in groups]) for f in (np.mean, np.var))
+    least = np.inf
+    for mean, variance in zip(means, variances, strict=True):
+        gaps = np.abs(means - mean)
+        widest = (gaps * (gaps > _CLEAR_GAP * np.sqrt(variances + variance))).max(axis=1)
+        least = widest.min(initial=least, where=widest > 0)
+    return float(np.clip(least / 2, *_SPREAD_FLOORS))
 
 
 def stroke_length(strokes: np.ndarray, indices: np.ndarray) -> float:

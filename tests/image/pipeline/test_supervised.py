@@ -226,3 +226,14 @@ def test_a_mark_holds_only_on_the_pixels_that_it_was_drawn_on(rng):
 def test_a_gradient_in_one_class_is_not_shading(rng, level):
     image = rng.normal(np.where(dots(rng), level, np.linspace(80, 180, 160)), 4)
     assert not ImageSegmenter(3).fit(image).shading_
+
+
+def test_a_faint_component_counts_only_if_nothing_else_tells_the_classes_apart(rng):
+    tints = np.array([0, 1, -1]) * np.array([3, 3, -9, -3, -3, 9]).repeat(30)[:, None]
+    marks, truth = np.zeros((60, 180), int), np.ones((60, 1), int) + (np.arange(180) >= 90)
+    marks[10::20, :55], marks[10::20, 95:145] = 1, 2
+    image = rng.normal(200.0 * truth, 60)[..., None] + rng.normal(tints, 0.3, (60, 180, 3))
+    assert np.mean(segment(image, labels=marks) == truth) > 0.98
+    light = 100 + 600 * np.random.default_rng(1).random((6, 18)).repeat(10, 0).repeat(10, 1)
+    image = light[..., None] + rng.normal(truth[..., None] * [0, 5, -5], 1)
+    assert np.mean(segment(image, labels=marks) == truth) > 0.98
