@@ -13,6 +13,7 @@ from sklearn import cluster
 from fastclust import KMeans, _kernels, nearest
 from fastclust._core.data.rows import Sample, as_rows
 from fastclust._core.kmeans.local_search import Partition
+from fastclust._core.kmeans.training_set import deduplicate, fold_private_columns
 
 
 def inertia_of(X, labels, weights):
@@ -123,3 +124,39 @@ def test_small_groups_that_the_first_sample_misses_are_found(rng, n, k):
     X = rng.standard_normal((k, 6))[labels] + 1e-3 * rng.standard_normal((len(labels), 6))
     found = KMeans(k, random_state=0).fit(X).labels_
     assert len(np.unique(labels * k + found)) == len(np.unique(found)) == k
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("init", ["auto", "random"])
+def test_wide_rows_are_searched_as_their_span_is(rng, dtype, init):
+    narrow, weights = rng.standard_normal((30, 3))[np.arange(40) % 30], rng.integers(3, size=40)
+    X = (narrow @ np.linalg.qr(rng.standard_normal((900, 3)))[0].T + 5).astype(dtype)
+    wide, plain = (
+        KMeans(5, init=init, random_state=0).fit(table, None, weights) for table in (X, narrow)
+    )
+    assert wide.inertia_ == pytest.approx(plain.inertia_, rel=1e-4)
+
+
+def test_clusters_well_apart_need_no_search_but_a_remote_group_does(rng, monkeypatch):
+    labels = np.arange(9000) % 4
+    X = 20 * np.eye(4)[labels] + rng.standard_normal((9000, 4))
+    with monkeypatch.context() as patch:
+        patch.setattr(_kernels.swap_search, "run", None)
+        found = KMeans(4, random_state=0).fit(X).labels_
+    assert len(np.unique(4 * labels + found)) == 4
+    X[:2] += 5000
+    assert np.bincount(KMeans(4, random_state=0).fit(X).labels_).min() == 2
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_folding_private_columns_keeps_distances_and_clusters(rng, metric):
+    topics = np.arange(1100) % 3
+    columns = np.c_[topics, 3 + rng.choice(9000, (1100, 6))].ravel()
+    values = np.c_[np.full(1100, 9.0), rng.standard_normal((1100, 6))].ravel()
+    X = sparse.csr_array((values, (np.arange(1100).repeat(7), columns)))
+    rows = as_rows(X, metric, allow_sparse=True)
+    folded = fold_private_columns(deduplicate(rows, None, 1), 3).rows.take(np.arange(200))
+    assert folded.shape[1] < X.shape[1] / 2
+    assert_allclose(folded @ folded.T, (X[:200] @ X[:200].T).toarray(), atol=1e-12)
+    found = KMeans(3, metric=metric, random_state=0).fit(X).labels_
+    assert len(np.unique(3 * topics + found)) == 3

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..data.rows import Rows
-from ..data.sparse import Csr
+from ..distance.nearest import find_labels
 from ..runtime.progress import steps
 from ..runtime.threads import resolve_threads
 from ..univariate.optimum import column_optimum, has_optimum
@@ -24,8 +24,8 @@ from .seeding import kmeans_plusplus, random_rows
 from .small_tables import is_small, search_swaps
 from .smooth_tables import descend, may_be_smooth
 from .starts import given_units
-from .sums import mean_variance
-from .training_set import TrainingSet, deduplicate
+from .sums import cluster_means, mean_variance, sum_by_label
+from .training_set import TrainingSet, deduplicate, fold_private_columns, without_empty_columns
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 INITS = ("auto", "k-means++", "random", "hierarchical")
 ALGORITHMS = ("auto", "lloyd", "hamerly", "elkan", "hartigan")
-_MIN_COLUMNS = 1024  # with fewer, sparse rows may be read as dense ones, and little is saved
 
 
 class KMeansFit(NamedTuple):
@@ -79,7 +78,7 @@ def fit_kmeans(
         return _fit_optimum(table, n_clusters, n_threads)
     n_features, columns = rows.n_features, None
     if isinstance(init, str) and rows.is_sparse:
-        table, columns = _without_empty_columns(table, n_clusters)
+        table, columns = without_empty_columns(table, n_clusters)
     rows, weights, mean = table.rows, table.weights, table.mean
     prune = should_prune(rows, n_clusters, algorithm)
     rng: Any = as_generator(random_state) if is_drawn or refine else None
@@ -101,6 +100,8 @@ def fit_kmeans(
             result := search_locally(table, start, n_clusters, rng, n_threads)
         ):
             return result[0], tol * result[1]
+        if start is None and (folded := fold_private_columns(table, n_clusters)):
+            return _breathe_folded(table, folded, n_clusters, tolerance, rng, n_threads), 0
         if start is None:
             start = initial_centers(init, table, n_clusters, rng, n_threads)
         return breathe(rows, weights, start, mean, tolerance, rng, n_threads, n_rows), 0
@@ -145,22 +146,18 @@ def _fit_optimum(table: TrainingSet, k: int, n_threads: int) -> KMeansFit:
     return KMeansFit(centers, labels, inertia, 1, n_empty, assignment.n_distances)
 
 
-def _without_empty_columns(table: TrainingSet, k: int) -> tuple[TrainingSet, np.ndarray | None]:
-    """Drop the columns of sparse rows that store nothing, where the centres outweigh the rows.
-
-    Centres are dense and a fit holds several copies. Return the columns that are left, or None.
-    """
-    csr = table.rows.data if table.rows.in_memory else None
-    if not isinstance(csr, Csr) or table.rows.has_missing or k * csr.n_features < len(csr.values):
-        return table, None
-    is_used = np.zeros(csr.n_features, bool)
-    is_used[csr.columns] = True
-    columns = np.flatnonzero(is_used)
-    if not _MIN_COLUMNS < len(columns) < 0.8 * csr.n_features:
-        return table, None
-    numbers = is_used.cumsum(dtype=np.int32) - 1
-    rows = table.rows.like(csr._replace(columns=numbers[csr.columns], n_features=len(columns)))
-    return table._replace(rows=rows, mean=table.mean[columns]), columns
+def _breathe_folded(
+    table: TrainingSet, folded: TrainingSet, k: int, tolerance: float, rng: np.random.Generator,
+    n_threads: int,
+) -> np.ndarray:  # fmt: skip
+    """Search on a narrower table with the same distances, and return its clusters' centres."""
+    rows, weights, mean, _ = folded
+    found = kmeans_plusplus(rows, weights, k, mean, rng, n_threads)
+    found = breathe(rows, weights, found, mean, tolerance, rng, n_threads)
+    labels, is_cosine = find_labels(rows, found, n_threads), rows.is_cosine
+    del found
+    sums = sum_by_label(table.rows, labels, weights, k, n_threads)
+    return cluster_means(sums, np.tile(table.mean, (k, 1)), is_cosine)
 
 
 def check_n_clusters(n_clusters: Any, n_rows: int) -> int:

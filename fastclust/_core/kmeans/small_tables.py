@@ -1,7 +1,8 @@
 """Refinement on small tables, where a long search still takes only milliseconds.
 
 swap_search.pyx does the search, on a float32 copy of the distinct rows. Where clusters have many
-rows, it first searches among micro-clusters, whose trials are many times cheaper.
+rows, it first searches among micro-clusters, whose trials are many times cheaper. A table of few,
+very wide rows is searched in the rows' span, where the distances between them are the same.
 """
 
 from math import frexp, sqrt
@@ -11,7 +12,8 @@ import numpy as np
 from ... import _kernels
 from ..data.draws import draw
 from ..data.rows import Rows, Sample
-from ..distance.nearest import find_labels, row_costs
+from ..distance.nearest import all_distances, find_labels, row_costs
+from .seeding import kmeans_plusplus
 from .sums import means_by_label
 
 _MAX_ROWS, _MAX_VALUES = 20_000, 1 << 21
@@ -20,11 +22,17 @@ _N_SEARCHES = 2  # with the same work in all, four shorter ones end higher
 _MICRO_CLUSTERS = 40  # for each cluster
 _COARSE_SHARE = 0.35  # of the work, for the search among micro-clusters
 _MIN_INERTIA = 1e-10  # as a share of the total sum of squares: float32 cannot resolve less
+_MIN_SPAN_INERTIA = 1e4  # the same in a span, in epsilons of the distances that it comes from
+_SPAN_ROWS, _SPAN_FEATURES = 512, 256  # finding the span takes rows^2 x features steps
+# Clusters lie well apart if removing any centre costs this many times the largest cluster's
+# inertia. Merging costs about half of that, and a split gains less than the inertia.
+_APART = 4
+_MIN_PROBED_ROWS = 8192  # with fewer, the search takes too little time for a probe to pay
 
 
 def is_small(rows: Rows, n_clusters: int, n_input_rows: int) -> bool:
     """Say whether the search suits these rows, and its work would go well beyond the seeding."""
-    n, d = rows.n_rows, rows.n_features
+    n, d = rows.n_rows, rows.n_rows if _is_wide(rows) else rows.n_features
     is_plain = not (rows.is_cosine or rows.has_missing) and n_clusters > 1
     seeding = n * n_clusters * (3 + d / 8)
     return (
@@ -37,13 +45,28 @@ def search_swaps(
     n_threads: int,
 ) -> np.ndarray | None:  # fmt: skip
     """Return centres, or None if there are too few distinct rows or float32 is too coarse."""
-    rows, d = sample.rows, sample.rows.n_features
+    rows = sample.rows
+    if start is None and rows.n_rows >= _MIN_PROBED_ROWS:
+        found = _clusters_well_apart(sample, mean, k, rng, n_threads)
+        if found is not None:
+            return found
     ids = np.arange(rows.n_rows) if sample.weights is None else np.flatnonzero(sample.weights)
-    values = rows.take(ids) - mean.astype(np.float64)
-    scale = 2.0 ** -max(frexp(max(values.max(), -values.min()))[1], -1000)
-    points = _padded(values * scale)
+    least = _MIN_INERTIA
+    if _is_wide(rows):
+        values, keys = _span(rows, ids, mean, n_threads)
+        least = max(least, _MIN_SPAN_INERTIA * float(np.finfo(rows.dtype).eps))
+        if start is not None:
+            nearest, unused = find_labels(rows, start, n_threads)[ids], np.zeros((k, len(values.T)))
+            start = means_by_label(Rows(values), nearest, None, unused, 1)
+    else:
+        values, keys = rows.take(ids) - mean.astype(np.float64), None
+        start = None if start is None else start - mean.astype(np.float64)
+    d, scale = values.shape[1], 2.0 ** -max(frexp(max(values.max(), -values.min()))[1], -1000)
+    points = _padded(np.multiply(values, scale, out=values))
+    del values
     # Sorting along an arbitrary direction makes shuffled, repeated and weighted rows act alike.
-    keys = np.einsum("ij,j", points, np.sin(np.arange(1.0, points.shape[1] + 1) ** 2))
+    if keys is None:
+        keys = np.einsum("ij,j", points, np.sin(np.arange(1.0, points.shape[1] + 1) ** 2))
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     if len(firsts) <= k:
         return None
@@ -51,7 +74,7 @@ def search_swaps(
     weights = np.bincount(inverse, None if sample.weights is None else sample.weights[ids])
     weights = np.maximum(weights / weights.max(), 1e-20)
     if start is not None:
-        start = _padded(((start - mean.astype(np.float64)) * scale).clip(-1e6, 1e6))
+        start = _padded((start * scale).clip(-1e6, 1e6))
 
     def search(points: np.ndarray, weights: np.ndarray, work: float) -> tuple[np.ndarray, float]:
         labels = np.zeros((_N_SEARCHES, len(points)), np.int32)
@@ -68,11 +91,49 @@ def search_swaps(
             labels = search(micro, masses, _COARSE_SHARE * work)[0]
             start, work = means_by_label(Rows(micro), labels, masses, micro[:k], 1), work / 2
     found, inertia = search(points, weights, work)
-    if not np.inf > inertia > _MIN_INERTIA * np.einsum("ij,ij,i", points, points, weights):
+    if not np.inf > inertia > least * np.einsum("ij,ij,i", points, points, weights):
         return None
     labels = np.zeros(rows.n_rows, np.int32)
     labels[ids] = found[inverse]
     return means_by_label(rows, labels, sample.weights, np.tile(mean, (k, 1)), n_threads)
+
+
+def _is_wide(rows: Rows) -> bool:
+    return rows.n_rows <= _SPAN_ROWS and rows.n_features >= max(_SPAN_FEATURES, 2 * rows.n_rows)
+
+
+def _span(
+    rows: Rows, ids: np.ndarray, mean: np.ndarray, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return coordinates with the rows' distances, and a key for each row that its copies share.
+
+    This is classical scaling (Torgerson, 1952).
+    """
+    order = row_costs(rows, mean[None], None, None, n_threads)[ids].argsort(kind="stable")
+    parts = [all_distances(rows, some, n_threads) for _, some in rows.chunks(ids[order])]
+    distances = np.hstack(parts, dtype=np.float64)[ids]
+    if not distances.max() < np.inf:  # as if all were one row, which leaves them to another search
+        distances.fill(0)
+    firsts, keys = np.unique(distances.argmin(axis=1), return_inverse=True)
+    products = -0.5 * (distances[np.ix_(order[firsts], firsts)] / (distances.max() or 1)) ** 2
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(products)
+    return (axes * np.sqrt(variances.clip(0)))[keys], keys
+
+
+def _clusters_well_apart(
+    sample: Sample, mean: np.ndarray, k: int, rng: np.random.Generator, n_threads: int
+) -> np.ndarray | None:
+    """Return the centres from one seeding of a few rows, if no swap could improve on them."""
+    few = sample.rows.systematic_sample(sample.weights, 256 + 16 * k)
+    seeds = kmeans_plusplus(*few, k, mean, rng, 1)
+    centers = means_by_label(few.rows, find_labels(few.rows, seeds, 1), few.weights, seeds, 1)
+    for rows, weights in few, sample:
+        errors, utilities, _ = _kernels.utility.measure(rows, centers, weights, n_threads)
+        if not utilities.min() / _APART > errors.max():
+            return None
+    return means_by_label(rows, find_labels(rows, centers, n_threads), weights, centers, n_threads)
 
 
 def _work(n: int, d: int, k: int) -> float:
