@@ -8,6 +8,7 @@ analysis (1989).
 
 from collections.abc import Iterator
 from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -16,10 +17,11 @@ from numpy.typing import ArrayLike
 from .._concurrency import trains
 from .._core.data.rows import Rows
 from .._core.data.scaling import Scaling, fit_scaling
-from .._core.mixture.em import Sums, invert, sum_rows
+from .._core.mixture.em import invert
 from .._core.mixture.gaussians import Gaussians, describe_rows
 from .._core.runtime.progress import steps
 from .._core.runtime.threads import resolve_threads
+from .._core.stream.imputation import expected_sums
 from .._core.validation import check_choice, check_number
 from .._fields import Array, Fields
 from .base import SupportClassifier
@@ -114,24 +116,30 @@ class GaussianBayes(SupportClassifier):
 def _fit_gaussian(
     rows: Rows, codes: np.ndarray, code: int, scaling: Scaling, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean of one class, and its covariance in standard scores."""
+    """Return the mean of one class, and its covariance in standard scores.
 
-    def chunks() -> Iterator[Rows]:
+    The imputer's sums serve a lone Gaussian three times faster than a mixture's, where values are
+    missing: those fill the vector lanes with components.
+    """
+
+    def chunks() -> Iterator[np.ndarray]:
         for ids, values in rows.chunks(members):
             if scaling.wild:
                 scaling.wild.replace(values, codes[ids])
-            yield rows.like(values, is_double=True)
+            yield values
 
-    members, unit = np.flatnonzero(codes == code), scaling.deviation
-    means, covariances = scaling.mean[None].astype(np.float64), np.eye(rows.n_features)[None]
+    members = np.flatnonzero(codes == code)
+    d, units = rows.n_features, np.outer(scaling.deviation, scaling.deviation)
+    mean, covariance = scaling.mean, np.eye(d)
     for _ in range(_EM_STEPS if rows.has_missing else 1):
-        factors = invert(covariances + _VARIANCE_FLOOR * np.eye(rows.n_features), n_threads)
-        model = Gaussians(np.ones(1), means, factors / unit)
-        sums = reduce(Sums.merge, (sum_rows(part, None, model, n_threads) for part in chunks()))
-        if sums.weights.any():
-            moves, covariances, _ = sums.moments(sums.weights)
-            means, covariances = means + moves, covariances / np.outer(unit, unit)
-    return means[0], covariances[0]
+        guess = (covariance + _VARIANCE_FLOOR * np.eye(d)) * units if rows.has_missing else None
+        parts = (expected_sums(Rows(values), mean, guess, n_threads) for values in chunks())
+        count, total, products = reduce(lambda a, b: tuple(map(add, a, b)), parts)
+        if count:
+            shift, lower = total / count, np.tril(products / count)
+            mean = mean + shift
+            covariance = (lower + np.tril(lower, -1).T - np.outer(shift, shift)) / units
+    return mean, covariance
 
 
 def _check_priors(priors: ArrayLike, n_classes: int) -> np.ndarray:

@@ -64,7 +64,7 @@ def cluster_stability(
 
     def clusters(model: Any, units: Any) -> np.ndarray:
         groups = getattr(_last_step(model), "unit_groups_", None)
-        return np.asarray(units) if groups is None else np.append(groups, -1)[units]
+        return np.asarray(units) if groups is None else np.append(groups, [-1])[units]
 
     def relabel(ids: np.ndarray) -> np.ndarray:
         model = clone(estimator)

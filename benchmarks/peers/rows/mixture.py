@@ -90,11 +90,12 @@ CASES = [
     race("E1", "aerial float32", 100, from_start, partial(aerial_pixels, np.float32), 8),
     race("E1", "200kx16", 15, from_start, MEDIUM, 16),
     race("E1", "200kx16", 15, from_start, MEDIUM, 16, "diag"),
+    race("E1", "200kx16 float64", 15, from_start, partial(MEDIUM, float), 16, "diag"),
     race("E1", "50kx64", 5, from_start, WIDE, 16),
-    *[race("mixture", f"ten steps {name}", 2, from_start, *rest) for name, *rest in OTHERS],
-    *[race("mixture", f"default fit {name}", 2, by_default, *rest) for name, *rest in OTHERS],
+    *[race("gmm-steps", name, 2, from_start, *rest) for name, *rest in OTHERS],
+    *[race("gmm-default", name, 2, by_default, *rest) for name, *rest in OTHERS],
     *[
-        race("mixture", f"{method} {n}x16", 2, partial(answering, method, n), MEDIUM, 16, kind)
+        race("gmm-predict", f"{method} {n}x16", 2, partial(answering, method, n), MEDIUM, 16, kind)
         for method in ("predict", "predict_proba")
         for n in (1, 200_000)
         for kind in ("full", "diag")

@@ -56,11 +56,12 @@ class Norm(NamedTuple):
         origin = origin_among(rounded)
         if self.scales is None:
             return Packed(rounded, origin, None, None, None, centers)
-        scales, scored = _rounded(self.scales, dtype), _rounded(self.map(centers - origin), dtype)
-        factors = precisions = None
+        scales, scored, factors, precisions = _rounded(self.scales, dtype), rounded, None, None
+        if self.factors is None or len(self.factors) == 1:
+            scored = _rounded(self.map(centers - origin), dtype)
         if self.factors is not None:
-            spare = -rows.n_features % 4
-            factors = np.zeros(np.add(self.factors.shape, (0, spare, spare)), dtype)
+            side = rows.n_features + -rows.n_features % 4
+            factors = np.zeros((len(self.factors), side, side), dtype)
             factors[:, : rows.n_features, : rows.n_features] = self.factors
             if rows.has_missing:
                 precisions = self.factors.transpose(0, 2, 1) @ self.factors

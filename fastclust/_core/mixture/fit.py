@@ -82,9 +82,8 @@ def choose_size(
     fit of the chosen size. `n_rows` is the number of observations that the table stands for.
     """
     sample = table.systematic_sample(_SEARCHED_ROWS)
-    n, d = n_rows if sample is table else min(n_rows, _SEARCHED_ROWS), em.rows.n_features
-    if sample is not table and sample.weights is not None:
-        n = min(n_rows, sample.weights.sum())
+    is_whole, d = sample.rows.n_rows == table.rows.n_rows, em.rows.n_features
+    n = n_rows if is_whole else min(n_rows, _SEARCHED_ROWS)
     trial = em._replace(rows=sample.rows, weights=sample.weights)
     least_rows = {"full": d + 0.5, "tied": 0.5}.get(em.covariance_type, 1.5)
     bics: dict[int, float] = {}
@@ -98,4 +97,4 @@ def choose_size(
             best = run
         elif k - chosen >= _PATIENCE:
             break
-    return best if sample is table else best_run(em, table, chosen, Given(), options, rng), bics
+    return best if is_whole else best_run(em, table, chosen, Given(), options, rng), bics

@@ -116,6 +116,21 @@ def fill_rows(imputer: Imputer, rows: Rows, n_threads: int) -> np.ndarray:
     return out
 
 
+def expected_sums(
+    rows: Rows, mean: np.ndarray, covariance: np.ndarray | None, n_threads: int
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return the count, sum and lower triangle of products of checked rows about `mean`.
+
+    Missing values are filled under `covariance`, which is None if there are none.
+    """
+    d = rows.n_features
+    imputer = Imputer(GAUSSIAN, 1, d, np.zeros(_kernels.impute.state_size(GAUSSIAN, d)))
+    parts = imputer.parts()
+    parts["mean"][:], parts["covariance"][:] = mean, 0 if covariance is None else covariance
+    _kernels.impute.add_rows(imputer, rows, covariance is not None, n_threads)
+    return float(parts["n_pending"]), parts["pending_sum"].copy(), parts["pending_products"].copy()
+
+
 def regressions(imputer: Imputer) -> tuple[np.ndarray, np.ndarray]:
     """Return the coefficients, a row for each column, and the intercepts that fill a lone NaN."""
     parts = _kernels.impute.up_to_date(imputer).parts()

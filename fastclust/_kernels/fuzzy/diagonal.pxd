@@ -49,31 +49,33 @@ cdef inline void add_squares(
     double* linear, bint has_missing,
 ) noexcept nogil:
     """Add share * (x - c)^2 and share * (x - c) by feature: for a missing x, their expectations."""
-    cdef Py_ssize_t group, v, b, j, n = lanes(block), d = block.source.n_features
-    cdef Py_ssize_t size = tile_panel(block)
-    cdef const real* panel
+    cdef Py_ssize_t group, t, v, b, j, n = lanes(block), d = block.source.n_features
+    cdef Py_ssize_t size = tile_panel(block), n_tiles = count_tiles(block)
+    cdef const real* columns[4]
     cdef Vec[real] firsts[4]
     cdef Vec[real] seconds[4]
     cdef Vec[real] centers[4]
     cdef Vec[real] deviations[4]
-    cdef Vec[real] x, z, weighted, zero = splat(<real>0)
+    cdef Vec[real] x, z, share, weighted, zero = splat(<real>0)
     for group in range((d + 3) // 4):
         for b in range(4):
             j = min(4 * group + b, d - 1)
+            columns[b] = block.panel + 2 * j * n
             firsts[b], seconds[b], centers[b] = zero, zero, splat(<real>center[j])
             deviations[b] = splat(<real>(1 / roots[j])) if has_missing else zero
-        for v in range(2 * count_tiles(block)):
-            panel = block.panel + (v >> 1) * size + (v & 1) * n
-            for b in range(4):
-                x = load(panel + 2 * min(4 * group + b, d - 1) * n)
-                z = where(is_number(x), x - centers[b], deviations[b]) if has_missing else (
-                    x - centers[b]
-                )
-                weighted = z * load(shares + v * n)
-                seconds[b] = muladd(weighted, z, seconds[b])
-                if has_missing:
-                    weighted = where(is_number(x), weighted, zero)
-                firsts[b] = firsts[b] + weighted
+        for t in range(n_tiles):
+            for v in range(2):
+                share = load(shares + (2 * t + v) * n)
+                for b in range(4):
+                    x = load(columns[b] + t * size + v * n)
+                    z = x - centers[b]
+                    if has_missing:
+                        z = where(is_number(x), z, deviations[b])
+                    weighted = z * share
+                    seconds[b] = muladd(weighted, z, seconds[b])
+                    if has_missing:
+                        weighted = where(is_number(x), weighted, zero)
+                    firsts[b] = firsts[b] + weighted
         for b in range(4):
             if 4 * group + b < d:
                 linear[4 * group + b] += total(firsts[b])

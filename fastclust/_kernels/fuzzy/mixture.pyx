@@ -145,21 +145,28 @@ cdef void find_densities(Block[real]* block, Job[real]* job) noexcept nogil:
 
     Set block.second to 1 / their sum, and block.best to the row's log-likelihood less `log_offset`.
     """
-    cdef Py_ssize_t v, i, _c, n = lanes(block), k = block.centers.count
+    cdef Py_ssize_t t, v, i, _c, n = lanes(block), k = block.centers.count
     cdef real* scores
-    cdef Vec[real] best, excess, density, densities, zero = splat(<real>0)
+    cdef Vec[real] best[2]
+    cdef Vec[real] sums[2]
+    cdef Vec[real] excess, density, highest, zero = splat(<real>0)
     cdef Vec[real] limit = splat(<real>(-80 if real is float else -900))  # short of subnormals
-    for v in range(2 * count_tiles(block)):
-        i = v * n
-        scores, best, densities = score_of(block, i, 0), load(block.best + i), zero
+    for t in range(count_tiles(block)):
+        scores = block.scores + t * block.tile_scores
+        for v in range(2):
+            best[v], sums[v] = load(block.best + (2 * t + v) * n), zero
         for _c in range(k):
-            excess = (best - load(scores)) * splat(<real>(0.5 / M_LN2))
-            density = where(less(limit, excess), two_to(excess), zero)
-            store(scores, density)
-            densities, scores = densities + density, scores + 2 * n
-        store(block.second + i, splat(<real>1) / densities)
-        best = (best + missing_score(block, job, v)) * splat(<real>-0.5)
-        store(block.best + i, muladd(binary_log(densities), splat(<real>M_LN2), best))
+            for v in range(2):
+                excess = (best[v] - load(scores + v * n)) * splat(<real>(0.5 / M_LN2))
+                density = where(less(limit, excess), two_to(excess), zero)
+                store(scores + v * n, density)
+                sums[v] = sums[v] + density
+            scores += 2 * n
+        for v in range(2):
+            i = (2 * t + v) * n
+            store(block.second + i, splat(<real>1) / sums[v])
+            highest = (best[v] + missing_score(block, job, 2 * t + v)) * splat(<real>-0.5)
+            store(block.best + i, muladd(binary_log(sums[v]), splat(<real>M_LN2), highest))
 
 
 cdef inline void weigh_rows(

@@ -242,6 +242,17 @@ def improve(model, rows, int n_threads):
     return change
 
 
+def add_rows(model, rows, bint has_missing, int n_threads):
+    """Add checked rows to the pending sums, filled under the model's mean and covariance."""
+    cdef Job job
+    cdef list owner = []
+    open_job(&job, model, rows, None, n_threads, owner)
+    job.imputer.gaussian.shrinks = False
+    if has_missing:
+        invert_interruptibly(&job.imputer, &job.workers.solver)
+    sum_rows(&job, owner)
+
+
 def unknown_columns(model):
     """Return the numbers of the columns that have had no value to learn from."""
     cdef Imputer imputer

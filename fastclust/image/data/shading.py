@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _kernels
+from ..._core.data.rows import Rows
+from ..._core.mixture.gaussians import Gaussians, describe_rows, mean_log_likelihood
 from .pixels import Pixels
 from .sampling import Sample, sample_pixels
 from .source import ImageSource
@@ -158,12 +160,9 @@ def _fit_mixture(brightness: np.ndarray, count: int, terms: np.ndarray | None) -
         means = (shares * corrected).sum(axis=1) / sizes
         squares = (corrected - means[:, None]) ** 2
         variances = (shares * squares).sum(axis=1) / sizes + 1e-4  # brightness is about 1
-        scores = (np.log(sizes) - np.log(variances) / 2)[:, None] - squares / (
-            2 * variances[:, None]
-        )
-        shares = np.exp(scores - scores.max(axis=0))
-        likelihood = np.mean(scores.max(axis=0) + np.log(shares.sum(axis=0)))
-        shares /= shares.sum(axis=0)
+        rows = Rows(corrected[:, None])
+        model = Gaussians(sizes, means[:, None], variances[:, None] ** -0.5)
+        shares = describe_rows(rows, model, "by class", 1)
         if terms is not None:
             weights = np.einsum("c,cn", means**2 / variances, shares) + 1e-9
             excess = np.einsum("c,cn", means / variances, shares) * corrected / weights - 1
@@ -172,7 +171,8 @@ def _fit_mixture(brightness: np.ndarray, count: int, terms: np.ndarray | None) -
             coefficients[0] -= logs.mean()
             logs = np.clip(logs - logs.mean(), -5, 5)
     moments = np.array([means, np.sqrt(variances), sizes / sizes.sum()])
-    return _Mixture(float(likelihood), shares.argmax(axis=0), coefficients, logs, moments)
+    likelihood = mean_log_likelihood(rows, None, model, 1)[0]
+    return _Mixture(likelihood, shares.argmax(axis=0), coefficients, logs, moments)
 
 
 def _tightens(
