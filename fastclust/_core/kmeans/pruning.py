@@ -2,7 +2,8 @@
 
 Hamerly's bound costs under a tenth of a step even where it skips nothing, so it is the default.
 Finer bounds, Elkan's or those of row groups, take over when it leaves much to measure and few rows
-still change cluster. If they cost more than they save, they wait until half as many rows change.
+still change cluster. If they cost more than they save in two steps running, they wait until half as
+many rows change.
 The constants come from `python -m benchmarks.peers sweep`.
 """
 
@@ -20,6 +21,7 @@ _CENTER_BYTES = 20_000  # of all centres: with less, a row is measured as fast a
 _BYTES_PER_SHARE = 10_000  # Elkan's pay once a row's bytes / this is the share that changes
 _ROW_GROUP_CENTERS = 512
 _LEAST_WORK = 100_000  # rows x centres x features: a smaller step is quicker than tending bounds
+_LEAST_FINER_WORK = 2_000_000  # the same, for setting up the finer ones
 
 
 def should_prune(rows: Rows, n_clusters: int, algorithm: str = "auto") -> bool:
@@ -47,6 +49,7 @@ class Pruner:
         self.finer: type = ElkanBounds
         self.threshold = 0.0  # the share of changing rows below which those take over
         self.n_clusters = 0
+        self.n_costly_steps = 0
 
     def forget(self) -> None:
         """Drop the bounds, after labels were changed from outside."""
@@ -79,8 +82,10 @@ class Pruner:
             is_due = is_tested and effort > _HAMERLY_SUFFICES and changed < self.threshold
             if is_due or self.threshold > 1:
                 self.choice = self.finer
-        elif is_tested and self.kind == "auto" and self._cost(effort) > 1:
-            self.choice, self.threshold = HamerlyBounds, changed / 2
+        elif is_tested and self.kind == "auto":
+            self.n_costly_steps = self.n_costly_steps + 1 if self._cost(effort) > 1 else 0
+            if self.n_costly_steps == 2:
+                self.choice, self.threshold, self.n_costly_steps = HamerlyBounds, changed / 2, 0
 
     def _plan(self) -> tuple[type, float]:
         """Return the finer bounds that suit this shape, and their threshold."""
@@ -88,7 +93,8 @@ class Pruner:
             return ElkanBounds, 2 if self.kind == "elkan" else 0
         k, size = self.n_clusters, group_size(self.rows, self.n_clusters)
         n_bytes = self.rows.n_features * self.rows.dtype.itemsize
-        if n_bytes < _NARROW_BYTES:
+        work = self.rows.n_rows * k * self.rows.n_features
+        if n_bytes < _NARROW_BYTES or work < _LEAST_FINER_WORK:
             return ElkanBounds, 0
         if size == 1 and n_bytes >= _WIDE_BYTES and k * n_bytes >= _CENTER_BYTES:
             return ElkanBounds, 2
