@@ -253,6 +253,9 @@ cdef inline void follow_elkan(Block[real]* block, Span span, Tally* tally) noexc
     cdef Job* job = <Job*>block.job
     cdef double cost = screened_cost(block.centers, 2) if block.screen else full_cost(block.centers)
     cdef double pairs_per_row = cost / pair_cost(block.best, block.source.n_features)
+    # Measuring in full renews every bound, which repays it in later steps. So pairs get only half
+    # of its cost.
+    cdef double budget = 0.5 * WORDS * pairs_per_row
     cdef Py_ssize_t v, size, taken
     cdef Visit visit
     visit.bounds, visit.groups = <ElkanBounds*>job.bounds, <Survivor*>block.scratch
@@ -262,7 +265,7 @@ cdef inline void follow_elkan(Block[real]* block, Span span, Tally* tally) noexc
         if not job.is_fresh:
             visit.labels = job.labels + visit.start
             visit.lower = visit.bounds.lower + visit.start * visit.bounds.n_groups
-            taken = follow_vector(block, &visit, size, 2 * WORDS * pairs_per_row, tally)
+            taken = follow_vector(block, &visit, size, budget, tally)
         if taken >= 0:
             tally.distances += taken
             tally.effort += taken / pairs_per_row
