@@ -77,7 +77,7 @@ def _pick_by_importance(
     costs = row_costs(rows, centers, labels, weights, n_threads)
     if costs.max() == np.inf:
         rows.refuse()
-    return _kernels.sample.draw(labels, costs, weights, len(centers), uniforms)
+    return _kernels.sample.draw(labels, costs, weights, len(centers), uniforms, n_threads)
 
 
 def _weight_and_count(_rows: Rows, weights: np.ndarray, _n_threads: int) -> list[tuple]:
