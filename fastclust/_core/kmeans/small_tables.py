@@ -19,8 +19,8 @@ from .sums import means_by_label
 _MAX_ROWS, _MAX_VALUES = 20_000, 1 << 21
 _MAX_WORK = 1e8  # of one search; a unit takes about two nanoseconds
 _N_SEARCHES = 2  # with the same work in all, four shorter ones end higher
-_MICRO_CLUSTERS = 40  # for each cluster
-_COARSE_SHARE = 0.35  # of the work, for the search among micro-clusters
+_MICRO_CLUSTERS = 70  # for each cluster
+_COARSE_SHARE = 0.25  # of the work, for the search among micro-clusters
 _MIN_INERTIA = 1e-10  # as a share of the total sum of squares: float32 cannot resolve less
 _MIN_SPAN_INERTIA = 1e4  # the same in a span, in epsilons of the distances that it comes from
 _SPAN_ROWS, _SPAN_FEATURES = 512, 256  # finding the span takes rows^2 x features steps
@@ -73,24 +73,28 @@ def search_swaps(
     points = points[firsts]
     weights = np.bincount(inverse, None if sample.weights is None else sample.weights[ids])
     weights = np.maximum(weights / weights.max(), 1e-20)
+    starts = None
     if start is not None:
-        start = _padded((start * scale).clip(-1e6, 1e6))
+        starts = np.stack([_padded((start * scale).clip(-1e6, 1e6))] * _N_SEARCHES)
 
-    def search(points: np.ndarray, weights: np.ndarray, work: float) -> tuple[np.ndarray, float]:
+    def search(points: np.ndarray, weights: np.ndarray, work: float) -> tuple[np.ndarray, list]:
         labels = np.zeros((_N_SEARCHES, len(points)), np.int32)
         seeds = rng.integers(2**63, size=_N_SEARCHES).tolist()
         inertias = _kernels.swap_search.run(
-            points, d, weights.astype(np.float32), start, k, seeds, work, labels, n_threads
+            points, d, weights.astype(np.float32), starts, k, seeds, work, labels, n_threads
         )
-        return labels[np.argmin(inertias)], min(inertias)
+        return labels, inertias
 
     work, n_micro = _work(len(points), d, k), _MICRO_CLUSTERS * (k + 3)
-    if len(points) > 3 * n_micro:
+    if len(points) > 2 * n_micro:
         micro, masses = _micro_clusters(points, weights, n_micro, rng, n_threads)
         if len(micro) > k:
-            labels = search(micro, masses, _COARSE_SHARE * work)[0]
-            start, work = means_by_label(Rows(micro), labels, masses, micro[:k], 1), work / 2
-    found, inertia = search(points, weights, work)
+            # Both go on, since the better one among micro-clusters is often not so among rows.
+            coarse = search(micro, masses, _COARSE_SHARE * work)[0]
+            means = [means_by_label(Rows(micro), each, masses, micro[:k], 1) for each in coarse]
+            starts, work = np.stack(means), work / 2
+    results, inertias = search(points, weights, work)
+    found, inertia = results[np.argmin(inertias)], min(inertias)
     if not np.inf > inertia > least * np.einsum("ij,ij,i", points, points, weights):
         return None
     labels = np.zeros(rows.n_rows, np.int32)

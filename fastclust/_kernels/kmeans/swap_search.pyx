@@ -249,11 +249,12 @@ cdef Search* open_search(const Search* shared, list owner) except NULL:
 
 
 def run(
-    rows, Py_ssize_t d, weights, start, Py_ssize_t k, seeds, double budget, labels, int n_threads
+    rows, Py_ssize_t d, weights, starts, Py_ssize_t k, seeds, double budget, labels, int n_threads
 ):
     """Run a search for each seed, and fill its row of `labels`. Return the inertias.
 
-    Rows, weights and any `start` are float32, and there are more distinct rows than k > 1.
+    Rows, weights and any `starts`, one for each search, are float32. There are more distinct rows
+    than k > 1.
     """
     cdef list owner = []
     cdef Py_ssize_t i, n = len(rows), count = len(seeds)
@@ -265,10 +266,12 @@ def run(
     shared.budget, shared.lowest = budget, INFINITY
     bind(<float**>&p.rows, rows, n * p.width)
     bind(<float**>&p.weights, weights, n)
-    bind(<float**>&shared.start, start, k * p.width)
+    bind(<float**>&shared.start, starts, count * k * p.width)
     bind(&results, labels, count * n)
     for i in range(count):
         searches[i] = open_search(&shared, owner)
         searches[i].random, searches[i].result = seeds[i], results + i * n
+        if shared.start:
+            searches[i].start += i * k * p.width
     run_tasks(search, searches, count, min(n_threads, <int>count))
     return [searches[i].lowest for i in range(count)]
