@@ -1,7 +1,7 @@
 """Relaxation: each pixel's class probabilities are revised by those of its neighbours.
 
 The guided rule is a separable, edge-stopping mean with holes (Dammertz et al., 2010). The other two
-are those of Guijarro and Pajares (2009); docs/images/segmentation.md has their update.
+are those of Guijarro and Pajares (2009); docs/internals/segmentation.md has their update.
 """
 
 from typing import Any
