@@ -62,6 +62,13 @@ class MiniBatch(Default):
         return public("MiniBatchKMeans")(len(start), random_state=0)
 
 
+class Balanced(Default):
+    params = ("1000x8 k5", "1Mx16 k32")
+
+    def make(self, start: np.ndarray) -> Any:
+        return public("BalancedKMeans")(len(start), random_state=0)
+
+
 class TrueClusters:
     params = tuple(LABELLED_SETS)
     param_names = ("set",)
