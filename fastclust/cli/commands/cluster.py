@@ -47,6 +47,7 @@ _EXAMPLES = """examples:
   fastclust cluster customers.csv -o segments.csv --categorical --report segments.html
   fastclust cluster penguins.csv -k 3 -o groups.csv --plot groups.png
   fastclust cluster sales.xlsx --sheet 2024 -k 4 -o groups.xlsx --na=-999
+  fastclust cluster stops.csv -o rounds.csv --columns x,y --scale none --max-size 40
   fastclust cluster embeddings.parquet -k 50 -o topics.parquet --metric cosine
   fastclust cluster sales.parquet -k 8 -o groups.parquet --columns price,weight --save model.fcl
   fastclust cluster cells.npy -k 6 -o groups.csv --method fcm --memberships
@@ -72,6 +73,14 @@ def add_parser(commands: Commands) -> Parser:
         default="kmeans",
         help="k-means (the default), fuzzy c-means, a Gaussian mixture, a self-organising map, "
         "or one pass that answers a pipe row by row",
+    )
+    for bound, word in (("min", "least"), ("max", "most")):
+        parser.add_argument(
+            f"--{bound}-size", type=whole_number(1, 2**53), metavar="N",
+            help=f"with kmeans, give every cluster at {word} this many rows",
+        )  # fmt: skip
+    parser.add_argument(
+        "--equal-sizes", action="store_true", help="with kmeans, give all clusters the same size"
     )
     parser.add_argument(
         "--memberships",
@@ -178,12 +187,17 @@ def _check_method(arguments: Namespace) -> None:
     arguments.scale = "none" if arguments.metric == "cosine" else arguments.scale
     for option, *methods in (
         ("memberships", "fcm", "gmm"),
+        ("min_size", "kmeans"),
+        ("max_size", "kmeans"),
+        ("equal_sizes", "kmeans"),
         ("shape", "som"),
         ("hexagonal", "som"),
         ("resume", "adaptive"),
     ):
         if getattr(arguments, option) and arguments.method not in methods:
-            raise ValueError(f"--{option} needs --method {' or '.join(methods)}.")
+            raise ValueError(f"--{option.replace('_', '-')} needs --method {' or '.join(methods)}.")
+    if arguments.equal_sizes and (arguments.min_size or arguments.max_size):
+        raise ValueError("--equal-sizes sets the sizes. Leave out --min-size and --max-size.")
     if arguments.method == "adaptive" and not (arguments.clusters or arguments.resume):
         raise ValueError("--method adaptive cannot choose the number of clusters. Pass -k.")
     rows, columns = arguments.shape = arguments.shape or (10, 10)

@@ -24,6 +24,7 @@ from .clusters import describe_centers, describe_unassigned
 from .encoding import Encoded, columns_to_describe, parsed, text_of
 from .fitting import Fit
 from .results import DECIMALS
+from .sizes import has_limits
 
 _MOST_JUDGED, _MOST_PROFILED = 30, 100  # clusters; more are a codebook, which nobody reads
 _MOST_PROFILED_COLUMNS = 2048
@@ -52,7 +53,9 @@ class Findings:
     def __post_init__(self) -> None:
         X, labels, sizes = self.encoded.X, self.fit.labels, self.fit.sizes[1:]
         self._is_profiled = len(sizes) <= _MOST_PROFILED and X.shape[1] <= _MOST_PROFILED_COLUMNS
-        self._is_profiled &= bool(self.arguments.clusters or self.fit.scores or self.fit.bics)
+        self._is_profiled &= has_limits(self.arguments) or bool(
+            self.arguments.clusters or self.fit.scores or self.fit.bics
+        )
         self._kept: dict[int, pl.DataFrame] = {}
         if self._is_profiled or self.arguments.outliers:
             self._ids = describing_rows(labels, sizes, X.shape[1])
@@ -105,7 +108,7 @@ class Findings:
                 evidence = Evidence(table, centers, resolve_threads(arguments.threads))
                 self.verdict[0] += " " + _VERDICTS[structure := evidence.structure(k)]
                 report.add(structure=structure)
-            if arguments.method == "kmeans":
+            if arguments.method == "kmeans" and not has_limits(arguments):
                 stability = evidence.stabilities(k, N_RESAMPLES // (1 if fit.scores else 2))
             elif arguments.method != "adaptive":
                 stability = fastclust.cluster_stability(fit.estimator, X, max_rows=_RESAMPLED_ROWS)
@@ -116,13 +119,15 @@ class Findings:
             )
         if fit.candidates:
             finer, most = fit.candidates.finer(k), max(fit.scores)
-            line = f"The number was chosen from 2 to {most}; -k sets another."
+            line = f"The number was chosen from {min(fit.scores)} to {most}; -k sets another."
             if finer:
                 line += f" Finer choices that are stable: {listing([*map(str, finer)])}."
             elif k == most > 2 and report.facts.get("structure") != "none":
                 line += " More may fit better."
             say(line)
             report.add(scores=fit.scores, finer=finer)
+        elif has_limits(arguments) and not arguments.clusters:
+            say("That is the fewest that the sizes allow; -k sets another number.")
         if fit.bics:
             say(f"The number was chosen by BIC from 1 to {max(fit.bics)}; -k sets another.")
             report.add(bics=fit.bics)

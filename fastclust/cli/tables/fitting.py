@@ -13,6 +13,7 @@ import numpy as np
 
 import fastclust
 
+from ..._core.balanced.assignment import count_usable
 from ..._core.chunked.opening import chunked_rows
 from ..._core.data.rows import as_rows
 from ..._core.distance.nearest import find_labels
@@ -24,6 +25,7 @@ from ...io.tables.table import spans
 from ..options import fit_options
 from ..report import count
 from .clusters import cluster_sizes, group_units
+from .sizes import allowed_counts, fit_within_limits, has_limits
 
 _MOST_TRIED = 15
 _LEAST_MEAN_SIZE = 3  # smaller clusters look tight whatever the data
@@ -56,7 +58,18 @@ def fit_clusters(X: np.ndarray, arguments: Namespace) -> Fit:
     if (is_plain or method == "gmm") and arguments.scale == "auto" and (k or 0) <= len(X) // 2:
         outliers = remote_rows(whole, None, n_threads)
     fit = Fit(outliers, without(outliers, None, len(X)))
-    if is_plain:
+    if has_limits(arguments):
+        n_rows = count_usable(whole, n_threads)
+        if not k:
+            allowed = allowed_counts(n_rows, arguments)
+            counts = [n for n in _counts(X) if n in allowed]
+            is_free = len(counts) > 1
+            candidates = Candidates(whole, fit.weights, counts, n_threads) if is_free else None
+            k = _choose_k(candidates, fit) if candidates and candidates.centers else allowed.start
+        options["random_state"] = 0
+        fit.estimator = fit_within_limits(X, n_rows, k, fit.weights, arguments, options)
+        method = "balanced"
+    elif is_plain:
         rows = chunked_rows(X, arguments.metric) or whole
         k = k or _choose_k(Candidates(rows, rows.weigh(fit.weights), _counts(X), n_threads), fit)
         options["random_state"] = 0
