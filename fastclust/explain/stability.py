@@ -1,5 +1,6 @@
 """How well each cluster survives resampling."""
 
+from math import ceil, floor
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,7 @@ def cluster_stability(
         for size in ("n_clusters", "n_components"):
             if getattr(last, size, None) == "auto":
                 changes[size] = _last_step(estimator).n_clusters_
+        changes |= _scaled_limits(_last_step(estimator), len(ids) / n_rows, labels[ids])
         last.set_params(**{key: changes[key] for key in changes.keys() & last.get_params()})
         return clusters(model, model.fit(_safe_indexing(sample, ids)).predict(sample))
 
@@ -81,6 +83,16 @@ def cluster_stability(
     with muted():
         count = max(labels.max(), clusters(estimator, every).max()) + 1
         return stability(labels, int(count), relabel, n_resamples, rng)
+
+
+def _scaled_limits(model: Any, share: float, labels: np.ndarray) -> dict[str, int]:
+    """Return a model's limits on sizes for a `share` of its rows, such that they can be met."""
+    limits = {}
+    for name, rounded, loosest in (("size_min", floor, min), ("size_max", ceil, max)):
+        if isinstance(size := getattr(model, name, None), int | np.integer):
+            equal = np.count_nonzero(labels >= 0) / model.n_clusters_
+            limits[name] = rounded(loosest(float(size * share), equal))
+    return limits
 
 
 def _last_step(model: Any) -> Any:
