@@ -147,4 +147,7 @@ CASES = [
         for k in (6, 15, 50, 200)
         if k < 200 or name not in ("mall", "country", "iris", "wine", "breast_cancer")
     ],
+    race("N3", "apart 20kx10", partial(blobs, 20_000, 10, 5, 10.0), 5),
+    race("N3", "touching 20kx10", partial(blobs, 20_000, 10, 5, 1.5), 5),
+    race("N3", "wide 50x20k", partial(blobs, 50, 20_000, 7, 0.1), 5),
 ]  # fmt: skip
