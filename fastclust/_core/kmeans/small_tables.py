@@ -22,7 +22,7 @@ _N_SEARCHES = 2  # with the same work in all, four shorter ones end higher
 _MICRO_CLUSTERS = 70  # for each cluster
 _COARSE_SHARE = 0.25  # of the work, for the search among micro-clusters
 _MIN_INERTIA = 1e-10  # as a share of the total sum of squares: float32 cannot resolve less
-_MIN_SPAN_INERTIA = 1e4  # the same in a span, in epsilons of the distances that it comes from
+_MIN_SPAN_INERTIA = 1e3  # of a row, in roundings of the largest squared distance in a span
 _SPAN_ROWS, _SPAN_FEATURES = 512, 256  # finding the span takes rows^2 x features steps
 # Clusters lie well apart if removing any centre costs this many times the largest cluster's
 # inertia. Merging costs about half of that, and a split gains less than the inertia.
@@ -51,10 +51,8 @@ def search_swaps(
         if found is not None:
             return found
     ids = np.arange(rows.n_rows) if sample.weights is None else np.flatnonzero(sample.weights)
-    least = _MIN_INERTIA
     if _is_wide(rows):
         values, keys = _span(rows, ids, mean, n_threads)
-        least = max(least, _MIN_SPAN_INERTIA * float(np.finfo(rows.dtype).eps))
         if start is not None:
             nearest, unused = find_labels(rows, start, n_threads)[ids], np.zeros((k, len(values.T)))
             start = means_by_label(Rows(values), nearest, None, unused, 1)
@@ -95,7 +93,12 @@ def search_swaps(
             starts, work = np.stack(means), work / 2
     results, inertias = search(points, weights, work)
     found, inertia = results[np.argmin(inertias)], min(inertias)
-    if not np.inf > inertia > least * np.einsum("ij,ij,i", points, points, weights):
+    squares = np.einsum("ij,ij->i", points, points, dtype=np.float64)
+    least = _MIN_INERTIA * (squares * weights).sum()
+    if _is_wide(rows):  # one far row blurs the coordinates of all
+        rounding = np.finfo(rows.dtype).eps * squares.max()
+        least = max(least, _MIN_SPAN_INERTIA * rounding * weights.sum())
+    if not np.inf > inertia > least:
         return None
     labels = np.zeros(rows.n_rows, np.int32)
     labels[ids] = found[inverse]
