@@ -56,7 +56,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
     Parameters
     ----------
     n_components : int or "auto", default=1
-        "auto" takes the number from 1 to 30 with the lowest BIC, on a sample of a large table.
+        "auto" takes the number with the lowest BIC, which for a large table is that of a sample.
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
         Each component has its own covariance matrix, all share one, each has its own variance for
         each feature, or each has a single variance.
@@ -82,6 +82,8 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         Show a progress bar.
     verbose_interval : int, default=10
         Accepted as in scikit-learn. The bar counts every iteration.
+    max_components : int, default=30
+        The most that "auto" tries.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
 
@@ -156,6 +158,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         warm_start: bool = False,
         verbose: int = 0,
         verbose_interval: int = 10,
+        max_components: int = 30,
         n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -172,6 +175,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         self.warm_start = warm_start
         self.verbose = verbose
         self.verbose_interval = verbose_interval
+        self.max_components = max_components
         self.n_threads = n_threads
 
     @trains
@@ -282,6 +286,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
             check_number("reg_covar", self.reg_covar),
             check_integer("max_iter", self.max_iter, 0),
             check_integer("n_init", self.n_init),
+            check_integer("max_components", self.max_components),
             check_choice("init_params", self.init_params, INITS),
             resolve_threads(self.n_threads),
             self.verbose,

@@ -71,7 +71,7 @@ def test_scikit_learns_result_from_its_start(isa, rng, kind, dtype, d, k, spread
 
 def test_the_parameters_are_scikit_learns():
     theirs = sklearn.mixture.GaussianMixture().get_params()
-    assert fc.GaussianMixture().get_params() == theirs | {"n_threads": None}
+    assert fc.GaussianMixture().get_params() == theirs | {"max_components": 30, "n_threads": None}
 
 
 @each_type
@@ -197,6 +197,8 @@ def test_bic_finds_the_number_of_components(rng, k, n):
     model = fc.GaussianMixture("auto", random_state=0).fit(X)
     assert model.n_components_ == np.nanargmin(model.bics_) + 1 == k
     assert_same(model, fc.GaussianMixture(k, random_state=0).fit(X))
+    assert model.set_params(max_components=2).fit(X[:500]).n_components_ == min(k, 2)
+    model.set_params(max_components=k).fit(X)
     assert n > 20_000 or model.bics_[k - 1] == pytest.approx(model.bic(X))
 
 

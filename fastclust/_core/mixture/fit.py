@@ -21,7 +21,6 @@ _SMALL_VARIANCE = 1e-4  # of a table, below which that default would blur its cl
 _NO_REG_COVAR = 1e-20  # of a table's variance: what keeps a single row's density finite
 _MAX_VALUES = 1 << 26  # in all the covariances
 
-_MOST_TRIED = 30
 _PATIENCE = 4  # sizes in a row that do not lower the BIC end the search
 _SEARCHED_ROWS = 20_000
 
@@ -87,7 +86,7 @@ def choose_size(
     trial = em._replace(rows=sample.rows, weights=sample.weights)
     least_rows = {"full": d + 0.5, "tied": 0.5}.get(em.covariance_type, 1.5)
     bics: dict[int, float] = {}
-    for k in range(1, min(_MOST_TRIED, sample.rows.n_rows) + 1):
+    for k in range(1, min(options.max_components, sample.rows.n_rows) + 1):
         run = best_run(trial, sample, k, Given(), options._replace(verbose=0), deepcopy(rng))
         model = run.estimate.model
         if k == 1 or n * model.weights.min() > least_rows:

@@ -18,6 +18,7 @@ class Options(NamedTuple):
     reg_covar: float
     max_iter: int
     n_init: int
+    max_components: int
     init_params: str
     n_threads: int
     verbose: int

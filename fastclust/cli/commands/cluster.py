@@ -64,7 +64,7 @@ def add_parser(commands: Commands) -> Parser:
         "--clusters",
         type=whole_number(1, MAX_CLUSTERS),
         metavar="N",
-        help="the number of clusters (default: chosen from 2 to 15, or for gmm by BIC; "
+        help="the number of clusters (default: chosen from 2 to 15, or for gmm from 1; "
         "for som, one per unit)",
     )
     parser.add_argument(

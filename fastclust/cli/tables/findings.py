@@ -129,7 +129,8 @@ class Findings:
         elif has_limits(arguments) and not arguments.clusters:
             say("That is the fewest that the sizes allow; -k sets another number.")
         if fit.bics:
-            say(f"The number was chosen by BIC from 1 to {max(fit.bics)}; -k sets another.")
+            more = " More may fit better." * (k == max(fit.bics) > 1)
+            say(f"The number was chosen by BIC from 1 to {max(fit.bics)}; -k sets another.{more}")
             report.add(bics=fit.bics)
         if len(fit.outliers):
             rows_ = (fit.outliers + 1).tolist()

@@ -110,7 +110,7 @@ def fit_clusters(X: np.ndarray, arguments: Namespace) -> Fit:
 
 
 def _fit_mixture(X: np.ndarray, k: int | None, options: dict[str, Any], fit: Fit) -> Any:
-    options = options | {"n_init": 2, "random_state": 0}
+    options = options | {"max_components": _MOST_TRIED, "n_init": 2, "random_state": 0}
     model = fastclust.GaussianMixture(k or "auto", **options)
     model.fit(X, sample_weight=fit.weights)
     bics = enumerate(() if k else model.bics_.tolist(), 1)
