@@ -15,10 +15,17 @@ class HamerlyBounds:
     """Hamerly's bound. It suits few features, or clusters that lie well apart."""
 
     kind = "hamerly"
+    copy: Rows | None = None  # if set, the search reads these rows in float32
 
     def __init__(self, rows: Rows) -> None:
         self.keys = rows.allocate("margins", rows.dtype)
         self.reset(0)
+
+    def use_copy(self, rows: Rows, is_wanted: bool) -> None:
+        """Start or stop searching float64 rows through a copy, which the next step fills."""
+        shape = rows.n_rows, rows.n_features
+        self.copy, self.is_filled = Rows(np.zeros(shape, np.float32)) if is_wanted else None, False
+        self.keys = np.empty(rows.n_rows, np.float32 if is_wanted else rows.dtype)
 
     def reset(self, n_clusters: int) -> None:
         self.losses = np.zeros(n_clusters + 1, self.keys.dtype)

@@ -3,7 +3,7 @@
 Hamerly's bound costs under a tenth of a step even where it skips nothing, so it is the default.
 Finer bounds, Elkan's or those of row groups, take over when it leaves much to measure and few rows
 still change cluster. If they cost more than they save in two steps running, they wait until half as
-many rows change.
+many rows change. Where none suit, float64 rows are searched through a float32 copy instead.
 The constants come from `python -m benchmarks.peers sweep`.
 """
 
@@ -22,6 +22,8 @@ _BYTES_PER_SHARE = 10_000  # Elkan's pay once a row's bytes / this is the share 
 _ROW_GROUP_CENTERS = 512
 _LEAST_WORK = 100_000  # rows x centres x features: a smaller step is quicker than tending bounds
 _LEAST_FINER_WORK = 2_000_000  # the same, for setting up the finer ones
+_COPY_CENTERS, _COPY_FEATURES = 12, 8  # with fewer, a float32 copy saves less than it takes to make
+_COPY_CHANGES = 0.02  # the share of changing rows that promises enough steps to repay it
 
 
 def should_prune(rows: Rows, n_clusters: int, algorithm: str = "auto") -> bool:
@@ -30,6 +32,16 @@ def should_prune(rows: Rows, n_clusters: int, algorithm: str = "auto") -> bool:
         return False
     # Under cosine an incomplete row renormalises each centre, which no drift bounds.
     return algorithm != "lloyd" and not (rows.is_cosine and rows.has_missing)
+
+
+def _can_copy(rows: Rows) -> bool:
+    return (
+        type(rows) is Rows  # a chunk would keep its copy from pass to pass
+        and rows.dtype == np.float64
+        and not (rows.is_cosine or rows.is_sparse or rows.has_missing)
+        and rows.n_features >= _COPY_FEATURES
+        and _LEAST_WORK <= rows.n_rows * rows.n_features <= rows.bound_bytes // 4
+    )
 
 
 class Pruner:
@@ -50,6 +62,7 @@ class Pruner:
         self.threshold = 0.0  # the share of changing rows below which those take over
         self.n_clusters = 0
         self.n_costly_steps = 0
+        self.may_copy = kind == "auto" and _can_copy(rows)
 
     def forget(self) -> None:
         """Drop the bounds, after labels were changed from outside."""
@@ -82,10 +95,22 @@ class Pruner:
             is_due = is_tested and effort > _HAMERLY_SUFFICES and changed < self.threshold
             if is_due or self.threshold > 1:
                 self.choice = self.finer
+            elif self.may_copy and not self.threshold:
+                self._choose_copy(is_tested and not is_screened, changed, effort)
         elif is_tested and self.kind == "auto":
             self.n_costly_steps = self.n_costly_steps + 1 if self._cost(effort) > 1 else 0
             if self.n_costly_steps == 2:
                 self.choice, self.threshold, self.n_costly_steps = HamerlyBounds, changed / 2, 0
+
+    def _choose_copy(self, is_plain: bool, changed: float, effort: float) -> None:
+        if self.hamerly.copy is None:
+            is_wanted = is_plain and effort > 2 * _HAMERLY_SUFFICES and changed > _COPY_CHANGES
+            is_wanted &= self.n_clusters >= _COPY_CENTERS
+        else:  # float32 may be too coarse to tell the centres apart
+            is_wanted = self.may_copy = effort < 2
+        if is_wanted != (self.hamerly.copy is not None):
+            self.hamerly.use_copy(self.rows, is_wanted)
+            self.bounds = None
 
     def _plan(self) -> tuple[type, float]:
         """Return the finer bounds that suit this shape, and their threshold."""

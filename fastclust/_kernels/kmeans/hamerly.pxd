@@ -16,17 +16,20 @@ from ..distance.block cimport Block, count_tiles, lanes
 from ..distance.centers cimport largest_finite, roundoff
 from ..distance.scan cimport MAX_BLOCK_ROWS, Span
 from ..distance.score cimport score_slack
-from .moves cimport Job, Tally, measure_rows
+from .moves cimport Job, Tally, record_labels, search_rows
+from .narrow cimport NarrowCopy, fill_copy, nearest_to_original, rounding_loss
 
 cdef enum:
     BATCH = 512  # rows tested at a time
+    EXACT_EFFORT = 8  # the time of a row that is measured pair by pair in float64, in usual ones
 
 cdef struct HamerlyBounds:
     void* keys
     void* losses  # by label, from -1 on
+    NarrowCopy copy
 
 
-cdef inline void find_margins(Block[real]* block) noexcept nogil:
+cdef inline void find_margins(Block[real]* block, const NarrowCopy* copy) noexcept nogil:
     """Replace block.best by a lower bound on the margin."""
     cdef Py_ssize_t v, i
     cdef real error = 2 * block.centers.relative_error
@@ -38,6 +41,8 @@ cdef inline void find_margins(Block[real]* block) noexcept nogil:
         far = minimum(splat(largest_finite(block.best)), load(block.second + i))
         far = maximum(far * splat(<real>(1 - error)) - slack, splat(<real>0))
         margin = root(far) - root(near)
+        if real is float and copy.original and i < block.count:
+            margin = margin - rounding_loss(block, copy, i, root(near))
         if block.source.has_missing:  # drift bounds the distance before it is rescaled
             margin = margin / root(load(block.norms + i))
         store(block.best + i, margin)
@@ -50,9 +55,20 @@ cdef inline void renew_keys(
     cdef real* keys = <real*>bounds.keys
     cdef const real* losses = <real*>bounds.losses + 1
     cdef real down = 1 - 8 * roundoff(keys)
-    cdef Py_ssize_t i
-    measure_rows(block, start, ids, count, tally)
-    find_margins(block)
+    cdef Py_ssize_t i, n_unusable = block.n_unusable
+    if real is float and bounds.copy.unfilled:
+        fill_copy(block, &bounds.copy, start, start + count)
+    search_rows(block, start, ids, count, tally)
+    find_margins(block, &bounds.copy)
+    if real is float and bounds.copy.original:
+        block.n_unusable = n_unusable  # only the original rows can tell
+        for i in range(block.count):
+            if not block.best[i] > 0:
+                block.labels[i] = nearest_to_original(
+                    block, &bounds.copy, ids[i] if ids else start + i
+                )
+                tally.effort += <double>EXACT_EFFORT
+    tally.changed += record_labels(block, start, ids)
     for i in range(block.count):
         keys[ids[i] if ids else start + i] = (block.best[i] + losses[block.labels[i]]) * down
 

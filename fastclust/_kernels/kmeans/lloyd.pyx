@@ -17,6 +17,7 @@ from ..distance.search cimport open_search
 from .elkan cimport ElkanBounds, follow_elkan, scratch_for_elkan
 from .hamerly cimport HamerlyBounds, follow_hamerly
 from .moves cimport Job, Tally, measure_rows
+from .narrow cimport open_copy
 from .row_groups cimport RowGroupBounds, follow_row_groups, scratch_for_row_groups
 
 cnp.import_array()
@@ -97,7 +98,7 @@ cdef tuple run(real* values, rows, centers, labels, moves, bounds, int n_threads
     bind(&job.previous, previous, n)
     bind(&job.changed, changed, (n + 63) // 64)
     job.is_fresh = bounds is None or moves is None or bounds.is_fresh
-    kind = bounds and bounds.kind
+    kind, searched = bounds and bounds.kind, rows
     job.is_shuffled = kind == "row groups"
     cdef bint needs_scores = kind == "elkan"
     if kind == "row groups":
@@ -115,7 +116,12 @@ cdef tuple run(real* values, rows, centers, labels, moves, bounds, int n_threads
         bind(&values, bounds.losses, len(centers) + 1)
         hamerly.losses = values
         job.bounds, visit = <void*>&hamerly, <void*>visit_hamerly[real]
-    open_search(&scan, rows, centers, n_threads, scratch_bytes, needs_scores, owner)
+        hamerly.copy.original = NULL
+        hamerly.copy.unfilled = NULL
+        if bounds.copy is not None:
+            scratch_bytes = open_copy(&hamerly.copy, rows, centers, bounds, owner)
+            searched, bounds.is_filled = bounds.copy, True
+    open_search(&scan, searched, centers, n_threads, scratch_bytes, needs_scores, owner)
     job.tallies = <Tally*>reserve(owner, scan.n_spans * sizeof(Tally))
     if run_scan(&scan, visit, &job) and not scan.source.has_missing:
         rows.refuse()
@@ -132,7 +138,7 @@ def reassign(rows, centers, labels, moves, bounds, int n_threads):
     `moves` is None at first. Later it is (previous, changed), to receive a bit for each row that
     changes and that row's old label. `bounds` is None or comes from fastclust._core.kmeans.bounds.
     """
-    if open_source(rows).is_double:
+    if open_source(rows).is_double and getattr(bounds, "copy", None) is None:
         return run(<double*>NULL, rows, centers, labels, moves, bounds, n_threads)
     return run(<float*>NULL, rows, centers, labels, moves, bounds, n_threads)
 

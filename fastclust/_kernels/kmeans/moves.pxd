@@ -54,10 +54,10 @@ cdef inline Py_ssize_t record_labels(
     return n_changed
 
 
-cdef inline void measure_rows(
+cdef inline void search_rows(
     Block[real]* block, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count, Tally* tally
 ) noexcept nogil:
-    """Label the first `count` rows, or a block of them if `ids` holds more."""
+    """Do find_nearest for `count` rows, or for a block of them if `ids` holds more."""
     cdef Py_ssize_t size = min(count, block.capacity)
     fetch_rows(block, start, ids, size)
     if count > size:
@@ -65,4 +65,10 @@ cdef inline void measure_rows(
     find_nearest(block)
     tally.distances += size * block.centers.count
     tally.effort += size
+
+
+cdef inline void measure_rows(
+    Block[real]* block, Py_ssize_t start, const Py_ssize_t* ids, Py_ssize_t count, Tally* tally
+) noexcept nogil:
+    search_rows(block, start, ids, count, tally)
     tally.changed += record_labels(block, start, ids)
