@@ -1,6 +1,6 @@
-"""Print the segmenter's scores on thin lines, corrections, nuclei and brains, beside its peers'.
+"""Print the segmenter's scores on users' jobs, beside its peers'.
 
-Name some of lines, corrections, nuclei and brains to run only those.
+Name some of lines, corrections, nuclei, brains and pines to run only those.
 """
 
 import sys
@@ -17,6 +17,7 @@ from sklearn.mixture import GaussianMixture
 
 from ..peers.measure import best_time
 from ..workloads.datasets import data_file
+from ..workloads.images import indian_pines, mean_error
 from ..workloads.public import public
 
 segment = public("segment")
@@ -106,7 +107,16 @@ def brains() -> None:
         print(line.format(name, *2 * ious / (1 + ious), seconds))
 
 
+def pines() -> None:
+    """The error depends much on which pixels are labelled. The defaults were chosen on 1 to 4."""
+    scenes = [indian_pines(seed) for seed in (0, *range(5, 12))]
+    for method in "auto", "parzen":
+        results = [segment(s.image, labels=s.scribbles, method=method) for s in scenes]
+        first, mean = mean_error(results[:1], scenes[:1]), mean_error(results, scenes)
+        print(f"Indian Pines, {method}: {first:.2f}% on the first draw; {mean:.2f}% on eight")
+
+
 if __name__ == "__main__":
-    for job in lines, corrections, nuclei, brains:
+    for job in lines, corrections, nuclei, brains, pines:
         if job.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             job()

@@ -16,7 +16,8 @@ from ..._core.runtime.threads import resolve_threads
 N_HIDDEN = 32  # of each member. The last stands for the bias
 N_MEMBERS, N_STEPS = 2, 500
 _LEAST_SHARE = 0.1  # of an equal share, so that even a click is drawn often enough to be learnt
-_POOL, _N_MIXES, _PADDING = 8192, 2048, 16
+_LEAST_SPREAD = 0.02  # in deviations of the image's colours
+_POOL, _PADDING = 8192, 16
 
 
 class Network:
@@ -56,7 +57,7 @@ class Recipe(NamedTuple):
     jitter: float
     balance: float
     zoom: float = 1
-    least_spread: float = 0.02
+    least_spread: float = _LEAST_SPREAD
 
 
 class Trainer(NamedTuple):
@@ -137,7 +138,9 @@ def prepare(
     shares = counts ** (1 - recipe.balance)
     weights = (np.maximum(shares / shares.sum(), _LEAST_SHARE / len(names)) / counts)[codes]
     columns = _differences(table, baselines)
-    mean, spread = columns.mean(axis=0), np.maximum(columns.std(axis=0), recipe.least_spread)
+    # Differences between scales are small by nature, and no chance tint changes them.
+    floors = np.where(baselines < 0, recipe.least_spread, _LEAST_SPREAD).astype(np.float32)
+    mean, spread = columns.mean(axis=0), np.maximum(columns.std(axis=0), floors)
     unit = spread
     if recipe.zoom > 1:
         mean, spread = np.median(columns, axis=0), spread / recipe.zoom
