@@ -19,8 +19,8 @@ from .sums import means_by_label
 _MAX_ROWS, _MAX_VALUES = 20_000, 1 << 21
 _MAX_WORK = 1e8  # of one search; a unit takes about two nanoseconds
 _N_SEARCHES = 2  # with the same work in all, four shorter ones end higher
-_MICRO_CLUSTERS = 70  # for each cluster
-_COARSE_SHARE = 0.25  # of the work, for the search among micro-clusters
+_MICRO_CLUSTERS = 40  # for each cluster
+_COARSE_SHARE = 0.35  # of the work, for the search among micro-clusters
 _MIN_INERTIA = 1e-10  # as a share of the total sum of squares: float32 cannot resolve less
 _MIN_SPAN_INERTIA = 1e3  # of a row, in roundings of the largest squared distance in a span
 _SPAN_ROWS, _SPAN_FEATURES = 512, 256  # finding the span takes rows^2 x features steps
