@@ -61,18 +61,27 @@ cdef inline void find_distances(Block[real]* block) noexcept nogil:
 cdef void visit(Block[real]* block, Span span) noexcept nogil:
     cdef Job* job = <Job*>block.job
     cdef Py_ssize_t i, start = span.start
+    cdef int32_t* labels = block.labels
+    cdef real* best = block.best
+    cdef bint is_full
     while start < span.stop:
         fetch_rows(block, start, NULL, min(block.capacity, span.stop - start))
+        is_full = block.count == block.capacity  # so whole vectors can go straight to the output
+        block.labels = job.labels + start if is_full else labels
+        block.best = <real*>job.distances + start if is_full and job.distances else best
         if job.is_exact:
             for i in range(block.count):
                 block.labels[i] = settle(block, i, INFINITY)
         else:
             find_nearest(block)
-        memcpy(job.labels + start, block.labels, block.count * sizeof(int32_t))
         if job.distances:
             find_distances(block)
-            memcpy(<real*>job.distances + start, block.best, block.count * sizeof(real))
+        if not is_full:
+            memcpy(job.labels + start, labels, block.count * sizeof(int32_t))
+            if job.distances:
+                memcpy(<real*>job.distances + start, best, block.count * sizeof(real))
         start += block.count
+    block.labels, block.best = labels, best
 
 
 cdef class Prepared:
