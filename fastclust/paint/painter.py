@@ -20,7 +20,7 @@ from . import work
 from .strokes import Backup, Strokes, with_classes
 
 _DOUBT = Colormap([[1, 0, 1, 1], [1, 0, 1, 0]], name="doubt")  # magenta, fading to clear
-_TOO_FEW = "Paint a stroke of each class. The result appears once there are two."
+_TOO_FEW = "Paint each class where the image has data. The result appears once there are two."
 _DIMMED = (0, 0, 0, 1)
 _BRUSHES_ACROSS = 80  # the brush starts this many times narrower than the image
 
@@ -44,6 +44,7 @@ class Painter(QObject):
         super().__init__()
         self.viewer, self.scene, self.nodata = viewer, scene, nodata
         self.is_cutout, self.saved = False, list[Path]()
+        self.save_error: str | None = None  # the window may close before it can show this
         self.backup = Backup(scene.image.crop().values)
         self._solver, self._keeper = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._solving: Future | None = None
@@ -93,10 +94,10 @@ class Painter(QObject):
         self.is_cutout = is_cutout
         self._solve()
 
-    def start_from(self, strokes: Strokes | None, backup: Path | None = None) -> None:
-        """Replace the strokes. Those until now stay in their backup, unless that is `backup`."""
+    def start_from(self, strokes: Strokes | None) -> None:
+        """Replace the strokes. Those until now stay in their backup."""
         self._follow()
-        self._keeper.submit(setattr, self.backup, "path", backup).result()
+        self._keeper.submit(setattr, self.backup, "path", None).result()
         strokes = strokes or Strokes(np.zeros(self.scene.grid.shape, np.uint8), {})
         self.strokes = replace(strokes, classes=strokes.classes or with_classes({}, [1, 2]))
         self.layer.selected_label = 1  # the last one may not fit the new dtype
@@ -183,7 +184,12 @@ class Painter(QObject):
             self._later.emit(partial(self.noted.emit, message))
 
     def _save(self, strokes: Strokes, is_cutout: bool, folder: Path) -> str:
-        folder, names = work.save(self.scene, self.nodata, strokes, is_cutout, folder)
+        self.save_error = None
+        try:
+            folder, names = work.save(self.scene, self.nodata, strokes, is_cutout, folder)
+        except Exception as error:
+            self.save_error = str(error) or type(error).__name__
+            raise
         self.saved.append(folder)
         return f"Saved {', '.join(names)} in {folder}"
 

@@ -1,11 +1,13 @@
 """The plugin's panel in napari's window."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import napari
+import numpy as np
 from magicgui import widgets
 from magicgui.types import FileDialogMode
 from napari.layers import Image
@@ -17,7 +19,7 @@ from qtpy.QtWidgets import QFileDialog, QSizePolicy
 from ..io.images.scene import Scene
 from . import images, work
 from .painter import Painter
-from .strokes import Strokes, read_strokes
+from .strokes import Strokes, read_backup, read_strokes
 
 _LIST_HEIGHT = 130
 _LAYOUT_MS = 200  # by then the panel has taken its share of the window
@@ -82,22 +84,32 @@ class Panel(widgets.Container):
 
     def open_strokes(self, path: Path) -> None:
         assert self.painter
-        self.start_from(read_strokes(path, self.painter.scene))
+        is_backup = path.parent == self.painter.backup.folder
+        self.start_from(read_backup(path) if is_backup else read_strokes(path, self.painter.scene))
 
     def start_from(self, strokes: Strokes | None = None) -> None:
         assert self.painter
         self.painter.finish()
-        earlier = self.painter.backup.path or self.painter.backup.newest()
+        backup, is_blank = self.painter.backup, not self.painter.strokes.painted
+        if is_blank and backup.path:  # the note may name the strokes that were just cleared
+            self.painter.start_from(strokes)
+            return
+        earlier = backup.path or backup.newest()
         self.painter.start_from(strokes)
         self._note(f"Your earlier strokes are kept in {earlier}" if earlier else "")
 
     def add_class(self) -> None:
         assert self.painter
-        self.painter.pick(max(self.painter.strokes.classes) + 1)
+        classes = self.painter.strokes.classes
+        number = max(classes) + 1
+        if number > np.iinfo(self.painter.layer.data.dtype).max:  # masks often mark with 255
+            number = next(n for n in range(1, number + 1) if n not in classes)
+        self.painter.pick(number)
 
     def save(self) -> None:
         assert self.painter
-        self.painter.save(Path(str(self.folder.value)) / f"{self._image_name}-painted")
+        folder = Path(os.path.expanduser(str(self.folder.value)))
+        self.painter.save(folder / f"{self._image_name}-painted")
 
     def reset_choices(self, *_: Any) -> None:
         """napari calls this when the layers change, and it would empty the list of classes."""
@@ -128,7 +140,7 @@ class Panel(widgets.Container):
         if strokes:
             self.start_from(strokes)
         elif newest := painter.backup.newest():
-            self._guarded(lambda: painter.start_from(read_strokes(newest, scene), newest))
+            self._guarded(lambda: painter.start_from(read_backup(newest)))
             if painter.strokes.painted:
                 self._note("Your last strokes on this image are back.")
 

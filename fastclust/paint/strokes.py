@@ -13,8 +13,9 @@ from ..image.data.tiles import whole
 from ..io.errors import MAX_CLASSES
 from ..io.images.grid import Grid
 from ..io.images.labels import Labels, read_marks
-from ..io.images.legend import Class, Legend, legend_of, number_classes
+from ..io.images.legend import Class, Legend, clean_name, legend_of, number_classes
 from ..io.images.palette import distinct_palette
+from ..io.images.read import open_file
 from ..io.images.scene import Scene
 from ..io.images.write import draft_of, failures_named, image_writer
 
@@ -67,8 +68,8 @@ def read_strokes(path: Path, scene: Scene, class_field: str | None = None) -> St
 class Backup:
     """Keeps the latest strokes on an image, which it knows by a checksum of its pixels.
 
-    Each version is a new file, and removes only the one that it grew from. So neither a second
-    window nor a fresh start can replace strokes.
+    Each version is a new file, and removes only this window's last one, which it grew from. So
+    neither another window nor a fresh start can replace strokes.
     """
 
     def __init__(self, pixels: np.ndarray) -> None:
@@ -88,3 +89,13 @@ class Backup:
         if self.path and self.path != path:
             self.path.unlink(missing_ok=True)
         self.path = path
+
+
+def read_backup(path: Path) -> Strokes:
+    """Read the numbers as they are, where `read_strokes` guesses what a paint program meant."""
+    file = open_file(path)
+    labels = np.array(file.read(whole(file.grid.shape), [0]).values[..., 0])
+    colours = dict(enumerate([] if file.colours is None else map(tuple, file.colours.tolist())))
+    numbers = {*Strokes(labels, {}).painted, *file.class_names}
+    classes = {n: Class(n, clean_name(file.class_names.get(n)), colours.get(n)) for n in numbers}
+    return Strokes(labels, with_classes(classes, [1, 2] * (len(classes) < 2)))

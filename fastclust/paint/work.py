@@ -75,8 +75,10 @@ def in_memory(image: ImageSource) -> ImageSource:
 def segment(
     scene: Scene, strokes: Strokes, is_cutout: bool, watcher: Watcher | None = None
 ) -> Segmented | None:
-    """Return None until two classes are painted."""
-    if len(painted := strokes.painted) < 2:
+    """Return None until two classes are painted where the image has data."""
+    mask = scene.image.crop().mask
+    seen = strokes if mask is None else replace(strokes, labels=strokes.labels * mask)
+    if len(painted := seen.painted) < 2:
         return None
     if is_cutout:
         names = {(own.name or "").lower(): number for number, own in strokes.classes.items()}

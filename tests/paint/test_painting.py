@@ -180,6 +180,62 @@ def test_strokes_outlive_the_window_a_second_window_and_clearing(user, new_user)
     assert np.array_equal(second.painter.layer.data, strokes)
 
 
+@pytest.mark.parametrize("name", ["photo.png", "map.tif", "brain.nii.gz"])
+def test_a_backup_comes_back_exactly(new_user, name):
+    user = new_user(write(name))
+    user.paint(1, (2,) * user.painter.layer.ndim)
+    user.painter.layer.fill((0, 40, 40)[-user.painter.layer.ndim :], 255)  # like a white page
+    user.painter.pick(255)
+    user.press("Add a class")
+    assert user.painter.layer.selected_label == 3
+    user.painter.pick(2)
+    user.panel.class_name.value = "not painted yet"
+    user.wait()
+    second = new_user(name)
+    assert np.array_equal(second.painter.layer.data, user.painter.layer.data)
+    assert second.painter.strokes.classes.items() <= user.painter.strokes.classes.items()
+    assert list(second.painter.strokes.classes) == [1, 2, 255]
+
+
+def test_erasing_in_another_window_and_clearing_twice_lose_nothing(user, new_user):
+    strokes, second = user.painter.layer.data.copy(), new_user("photo.png")
+    second.painter.layer.fill((20, 10), 0)
+    second.wait()
+    user.press("Clear the strokes")
+    user.press("Clear the strokes")
+    user.panel.open_strokes(Path(user.panel.note.value.replace("\u200b", "").split(" in ")[1]))
+    assert np.array_equal(user.painter.layer.data, strokes)
+
+
+def test_a_class_that_lies_on_no_data_does_not_count(new_user):
+    user = new_user(write("map.tif"))
+    user.painter.layer.brush_size = 1
+    user.paint(1, (5, 0))
+    user.paint(2, (24, 40))
+    assert "where the image has data" in user.wait()
+    assert user.press("Save").startswith("Saved strokes.tif in")
+
+
+def test_a_tilde_is_the_home_folder(user, monkeypatch, tmp_path):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    user.panel.folder.line_edit.value = "~/results"
+    user.press("Save")
+    assert Path("home/results/photo-painted/model.fcl").exists()
+
+
+def test_a_save_that_fails_as_the_window_closes_is_told(user, monkeypatch, capsys):
+    def paint(*_):
+        user.panel.folder.value = "photo.png"
+        user.panel.save()
+        user.painter.finish()
+        return user.painter
+
+    monkeypatch.setattr("fastclust.paint.window.paint", paint)
+    assert main(["paint", "photo.png"]) == 1
+    assert "The last save failed. Cannot save in" in capsys.readouterr().err
+
+
 def test_a_deleted_layer_comes_back(user):
     strokes = user.painter.layer.data.copy()
     user.viewer.layers.remove("strokes")

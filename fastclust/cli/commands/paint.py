@@ -61,6 +61,8 @@ def run(arguments: Namespace) -> Report:
     from ...paint.window import paint
 
     painter = paint(scene, strokes, arguments.nodata, arguments.cutout)
+    if painter.save_error:
+        raise ValueError(f"The last save failed. {painter.save_error}")
     report = Report()
     report.add(saved=[str(folder) for folder in painter.saved])
     for folder in painter.saved:
