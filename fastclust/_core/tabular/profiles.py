@@ -33,6 +33,7 @@ class Trait(NamedTuple):
     overall: float
     values: np.ndarray
     effects: np.ndarray
+    is_outcome: bool = False  # the user kept it out of the clustering, and expects to see it
 
     @property
     def title(self) -> str:
@@ -64,6 +65,7 @@ class Profiles:
     typical_rows: list[list[int]]
     stability: np.ndarray | None = None
     examples: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False)
+    captions: dict[int, str] = field(default_factory=dict, repr=False)  # names where traits fail
 
     @property
     def shares(self) -> np.ndarray:
@@ -84,11 +86,11 @@ class Profiles:
         """A few words for each cluster, and more for those that they would not tell apart."""
         phrases = [list(self._phrases(i))[:_MOST_NAME_PARTS] for i in range(len(self.sizes))]
         names = []
-        for own in phrases:
+        for i, own in enumerate(phrases):
             n = _NAME_PARTS
             while n < len(own) and sum(set(own[:n]) <= set(p[: n + 1]) for p in phrases) > 1:
                 n += 1
-            names.append(", ".join(own[:n]) or "near the average")
+            names.append(", ".join(own[:n]) or self.captions.get(i, "near the average"))
         return [name if n else "no rows" for name, n in zip(names, self.sizes, strict=True)]
 
     def columns_to_show(self, names: list[str]) -> list[str]:
@@ -167,11 +169,11 @@ class Profiles:
 def leading(traits: list[Trait], count: int) -> list[Trait]:
     """Return the first traits, with a level of every category before a second of any.
 
-    A share that only repeats or mirrors an earlier one is left out.
+    Outcomes get a place before all else. A share that only repeats or mirrors another is left out.
     """
     found: list[tuple[int, int]] = []
     seen, turns = set[bytes](), Counter[str]()
-    for place, trait in enumerate(traits):
+    for place, trait in sorted(enumerate(traits), key=lambda pair: not pair[1].is_outcome):
         if trait.statistic == "share" and len(trait.values) > 1:
             keys = {
                 (shares + 1e-12).round(9).tobytes() for shares in (trait.values, 1 - trait.values)
@@ -180,7 +182,8 @@ def leading(traits: list[Trait], count: int) -> list[Trait]:
                 continue
             seen |= keys
         # A level that tells the clusters little waits for the strong second levels of others.
-        found.append((turns[trait.column] + 2 * (abs(trait.effects).max() < NOTABLE), place))
+        turn = turns[trait.column] + 2 * (abs(trait.effects).max() < NOTABLE)
+        found.append((-1 if trait.is_outcome and not turns[trait.column] else turn, place))
         turns[trait.column] += 1
     return [traits[place] for place in sorted(place for _, place in sorted(found)[:count])]
 

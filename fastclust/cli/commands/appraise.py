@@ -140,3 +140,9 @@ def _describe(result: Appraisal, titles: pl.Series, report: Report) -> None:
     best = titles.gather(np.argsort(-result.merit, kind="stable")[:_BEST_SHOWN]).to_list()
     report.add(f"Best by merit: {listing(best)}.", best=best, perceptron=n_promising, **sizes)
     report.add(f"The stages disagree on {count(n_disputed, 'row')}.", disagreements=n_disputed)
+    others_agree = (result.lvq == result.grade) & (result.perceptron == (result.grade == 1))
+    if n_untaught := int((result.disagreement & others_agree).sum()):
+        report.add(
+            f"On {n_untaught:,} of them only the competitive layer differs from the final grade. "
+            "It groups rows by likeness, and is not taught the grades."
+        )

@@ -166,7 +166,7 @@ def columns_to_describe(encoded: Encoded, sample: Table, ids: np.ndarray) -> Col
     unjudged = [
         name
         for name in sample.names
-        if name not in taking_part and used.left_out.get(name) in (None, "excluded")
+        if name not in taking_part and used.left_out.get(name) in (None, "excluded", "not a vector")
     ][:_MOST_OTHER_COLUMNS]
     texts = [*encoded.encoding.levels, *encoded.offered[:_MOST_OTHER_COLUMNS]]
     texts += [name for name in unjudged if _is_category(sample, name)]

@@ -17,7 +17,7 @@ from ..._core.tabular.profiles import Profiles, describing_rows, profile
 from ..._core.validity.outliers import OutlierScale
 from ..._core.validity.stability import N_RESAMPLES, STABLE
 from ..._core.validity.structure import Evidence
-from ...io.tables.columns import listing
+from ...io.tables.columns import find_columns, listing
 from ...io.tables.table import Table
 from ..report import Report, count
 from .clusters import describe_centers, describe_unassigned
@@ -28,6 +28,8 @@ from .sizes import has_limits
 
 _MOST_JUDGED, _MOST_PROFILED = 30, 100  # clusters; more are a codebook, which nobody reads
 _MOST_PROFILED_COLUMNS = 2048
+_LONGEST_DESCRIBED = 12  # numbers in a vector; a longer one's mean nothing one by one
+_CAPTION_LENGTH = 60
 _FEWEST_JUDGED = 20  # rows; chance makes any pattern of fewer
 _RESAMPLED_ROWS = 2048
 _CERTAIN, _CERTAINTY_ROWS = 0.9, 20_000
@@ -155,10 +157,23 @@ class Findings:
         table = columns_to_describe(self.encoded, sample, self._ids)
         distances = self._scale.measure(self._sample, self._labels)[0]
         names = [*used.names, *self.encoded.encoding.levels]
+        in_vectors = set(used.names) - set(used.columns)
+        if has_embedding := len(in_vectors) > _LONGEST_DESCRIBED:
+            table = table.select({*table.numeric, *table.categories} - in_vectors)
         found = profile(table, self._labels, self.fit.sizes[1:], names, distances, self._ids)
+        excluded = {sample.names[p] for p in find_columns(sample, self.arguments.exclude)}
+        found.other_traits = [
+            trait._replace(is_outcome=trait.column in excluded) for trait in found.other_traits
+        ]
+        text = _longest_text(sample) if has_embedding else None
+        for i, rows in enumerate(found.typical_rows):
+            if has_embedding and rows:
+                cell = text_of(sample, text)[int(self._ids.searchsorted(rows[0]))] if text else None
+                found.captions[i] = _caption(cell, rows[0])
         if self.arguments.report:
             plain = zip(sample.names, sample.cells.dtypes, strict=True)
             shown = found.columns_to_show([n for n, dtype in plain if not dtype.is_nested()])
+            shown += [text] if text and text not in shown else []
             cells = {
                 name: text_of(sample, name).fill_null("").str.replace(_LONG_TAIL, "$1")
                 for name in shown
@@ -170,3 +185,23 @@ class Findings:
 
     def _points(self, X: np.ndarray) -> np.ndarray:
         return unit_length(np.array(X)) if self.arguments.metric == "cosine" else np.asarray(X)
+
+
+def _longest_text(sample: Table) -> str | None:
+    """Return the column that most likely says what each row is, such as its text or its path."""
+    lengths = {
+        name: column.unique().str.len_bytes().sum()
+        for name, column in zip(sample.names, sample.cells.get_columns(), strict=True)
+        if column.dtype == pl.String
+    }
+    return max(lengths, key=lengths.__getitem__, default=None)
+
+
+def _caption(text: str | None, row: int) -> str:
+    """Name a cluster after its most typical row, on one line and with no terminal codes."""
+    words = "".join(c if c.isprintable() else " " for c in (text or "")[:1000]).split()
+    if not (line := " ".join(words)):
+        return f"like data row {row + 1}"
+    if len(line) > _CAPTION_LENGTH:  # the end of a path or an address says the most
+        line = f"{line[:_CAPTION_LENGTH]}..." if words[1:] else f"...{line[-_CAPTION_LENGTH:]}"
+    return f'like "{line}"'

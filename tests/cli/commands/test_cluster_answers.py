@@ -47,6 +47,29 @@ def test_the_default_answer(shell, shop):
     assert "plan, churn too, pass --categorical" in shell.text("cluster in.csv -k 3 -o out.csv")
 
 
+def test_an_excluded_outcome_is_shown_however_many_columns_tell_more(shell, shop, rng):
+    telling = {f"t{j}": np.where(rng.random(300) < TRUTH / 2, "a", "b") for j in range(10)}
+    shop.assign(**telling, left=rng.choice(["yes", "no"], 300)).to_csv("in.csv", index=False)
+    assert "left: " in shell.text("cluster in.csv -k 3 -o out.csv --exclude left --report r.html")
+    assert Path("r.html").read_text("utf-8").partition("Side by side")[0].count(">left: ") == 3
+
+
+def test_clusters_of_embeddings_are_named_after_a_typical_row(shell, shop, rng):
+    vectors = rng.normal(size=(3, 32))[TRUTH] + rng.normal(0, 0.1, (300, 32))
+    texts = [f"on\x1b\n<topic> {topic}, number {row}" for row, topic in enumerate(TRUTH)]
+    frame = shop.assign(text=texts, embedding=list(vectors))
+    frame.to_parquet("in.parquet")
+    command = "cluster in.parquet --metric cosine -k 3 -o out.parquet"
+    summary = shell.text(command, "--report", "r.html")
+    assert "embedding[" not in summary
+    assert re.findall(r'like "on <topic> (.), number', summary) == ["0", "1", "2"]
+    assert "plan: plus" in summary
+    assert "<topic>" not in Path("r.html").read_text("utf-8")
+    frame[["embedding"]].to_parquet("in.parquet")
+    first = shell.json(command, "--report", "r.html")["clusters"][0]
+    assert first["name"] == f"like data row {first['typical_rows'][0] + 1}"
+
+
 def test_noise_is_called_so_and_cut_alike_every_time(shell, rng):
     pd.DataFrame(rng.normal(size=(400, 4))).add_prefix("x").to_csv("in.csv", index=False)
     assert "no distinct groups" in shell.text("cluster in.csv -o out.csv")
