@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._concurrency import reads, trains
-from .._core.balanced.assignment import assign_afresh, count_usable
+from .._core.balanced.assignment import assign_within, count_usable, with_scaled_weights
 from .._core.balanced.fit import fit_balanced
 from .._core.balanced.limits import check_limits
 from .._core.runtime.threads import resolve_threads
@@ -144,7 +144,8 @@ class BalancedKMeans(CenterClusterer):
         if not (n_usable := count_usable(rows, n_threads)):
             return np.full(rows.n_rows, -1, np.int32)
         limits = check_limits(size_min, size_max, n_usable, len(centers))
-        return assign_afresh(rows, weights, centers, limits, n_threads)
+        prices = np.zeros(len(centers) + 1)
+        return assign_within(with_scaled_weights(rows, weights), centers, prices, limits, n_threads)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -77,6 +77,30 @@ def test_equal_rows_part():
     assert model.inertia_ == 0
 
 
+def test_equal_rows_that_trade_places_end_the_fit():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(12, 3))[rng.integers(12, size=100)]
+        assert BalancedKMeans(37, n_init=1, random_state=0).fit(X).n_iter_ < 30
+
+
+def test_equal_rows_stay_together_where_no_limit_binds():
+    assert not with_centers(np.array([[-1.0], [1.0]]), size_min=0).assign(np.zeros((50, 1))).any()
+
+
+@pytest.mark.parametrize("limits", [(300, 300), (250, 340), (0, 320), (280, 6000)])
+def test_prices_from_samples_leave_the_labels_exact(rng, limits):
+    X = with_missing(rng, blobs(rng, 6000, 5, 7, 10) * (rng.random((6000, 1)) < 0.6), 0.01)
+    weights, options = rng.random(6000) + 0.5, {"size_min": limits[0], "size_max": limits[1]}
+    model = BalancedKMeans(20, init=np.nan_to_num(X[:20]), max_iter=3, **options)
+    labels = model.fit_predict(X, sample_weight=weights)
+    table, sizes = costs(X, model.cluster_centers_, weights), np.bincount(labels)
+    assert limits[0] <= sizes.min() <= sizes.max() <= limits[1]
+    assert not has_cheaper_cycle(table, labels)
+    afresh = model.assign(X, sample_weight=weights, size_min=max(1, limits[0]), size_max=limits[1])
+    assert table[np.arange(6000), afresh].sum() == pytest.approx(model.inertia_, rel=1e-10)
+
+
 def test_limits_that_do_not_bind_give_plain_k_means(rng):
     X = np.vstack([blobs(rng, 30_000, 4, 5, 10), 1000 + rng.normal(size=(3, 4))])
     plain = KMeans(6, random_state=0).fit(X)

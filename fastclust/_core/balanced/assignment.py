@@ -1,12 +1,16 @@
 """The cheapest labels that keep every cluster's size within its limits.
 
 Each centre has a price, and a row goes where distance plus price is lowest. Prices that are nearly
-right leave few rows for the exact repair to move, so they are first found on samples.
+right leave few rows for the exact repair to move, so prices that are far off are first mended on
+a sample.
 """
+
+from math import sqrt
 
 import numpy as np
 
 from ... import _kernels
+from ..data.labels import total_by_label
 from ..data.rows import Rows, Sample
 from ..distance.nearest import allowing_missing, find_labels
 from .limits import Limits
@@ -14,6 +18,8 @@ from .limits import Limits
 # Each sample is this many times larger than the one before. The first has at least so many rows for
 # each cluster, and in all: a smaller one says too little to repay its time.
 GROWTH, _MIN_CLUSTER_ROWS, _MIN_ROWS = 4, 32, 2000
+_MIN_REPAIR_WORK = 10_000  # rows to move x clusters: a smaller repair is faster than a sample
+_MOVES_LEFT = 8  # for each cluster, by a sample whose previous labels are known
 _MIN_WEIGHT = 1e-12  # of the largest: a weightless row still prefers a near centre to a far one
 
 
@@ -23,47 +29,68 @@ def count_usable(rows: Rows, n_threads: int) -> int:
     return int(np.count_nonzero(find_labels(rows, origin, n_threads) >= 0))
 
 
-def growing_samples(
-    rows: Rows, weights: np.ndarray | None, n_clusters: int, rng: np.random.Generator
-) -> list[Sample]:
-    """Return ever larger random samples of the rows, and then all, with weights of at most 1."""
-    weights = None if weights is None else weights / weights.max()
+def growing_samples(whole: Sample, n_clusters: int, rng: np.random.Generator) -> list[Sample]:
+    """Return ever larger random samples of the rows, and then all."""
     smallest, sizes = max(_MIN_ROWS, _MIN_CLUSTER_ROWS * n_clusters), []
-    size = rows.n_rows // GROWTH
+    size = whole.rows.n_rows // GROWTH
     while size >= smallest:
-        if size * rows.values_per_row * rows.dtype.itemsize <= rows.bound_bytes // 2:
+        if size <= _largest_sample(whole.rows):
             sizes.append(size)
         size //= GROWTH
-    order = rng.choice(rows.n_rows, sizes[0], replace=False) if sizes else np.empty(0, np.intp)
-    drawn = [np.sort(order[:size]) for size in reversed(sizes)]
-    samples = [Sample(rows.subset(ids), None if weights is None else weights[ids]) for ids in drawn]
-    return [*samples, Sample(rows, weights)]
+    order = rng.choice(whole.rows.n_rows, sizes[0], replace=False) if sizes else np.empty(0, int)
+    return [*(_subset(whole, np.sort(order[:size])) for size in reversed(sizes)), whole]
+
+
+def with_scaled_weights(rows: Rows, weights: np.ndarray | None) -> Sample:
+    """The kernels need weights of at most 1."""
+    return Sample(rows, None if weights is None else weights / weights.max())
 
 
 def assign_within(
-    sample: Sample, centers: np.ndarray, prices: np.ndarray, limits: Limits, n_threads: int
-) -> np.ndarray:
-    """Return the labels, and update `prices`: one for each centre, and last the price of room."""
-    rows, weights = sample
-    weights = None if weights is None else np.maximum(weights, _MIN_WEIGHT)
+    sample: Sample, centers: np.ndarray, prices: np.ndarray, limits: Limits, n_threads: int,
+    previous: np.ndarray | None = None,
+) -> np.ndarray:  # fmt: skip
+    """Return the labels, and update `prices`: one for each centre, and last the price of room.
+
+    `previous` are labels within the limits, from before the centres moved.
+    """
+    rows, k = sample.rows, len(centers)
+    weights = None if sample.weights is None else np.maximum(sample.weights, _MIN_WEIGHT)
     labels, margins = np.empty(rows.n_rows, np.int32), np.empty(rows.n_rows)
-    prices -= np.sort(prices)[len(prices) // 2]  # small prices lose the fewest bits
-    arguments = rows, weights, centers, prices[:-1], labels, margins, n_threads
-    n_usable = rows.n_rows
-    if allowing_missing(rows, lambda: _kernels.priced.assign(*arguments)):
-        rows.check_blank(blank := np.flatnonzero(labels < 0))
-        n_usable -= len(blank)
-    sizes = limits.scaled_to(n_usable)
-    if not _kernels.transport.repair(rows, weights, centers, prices, labels, margins, *sizes):
+
+    def assign_by_price(spread_ties: bool) -> np.ndarray:
+        """Fill the labels and the margins, and return the clusters' sizes."""
+        shift = np.sort(prices)[len(prices) // 2]  # small prices lose the fewest bits
+        prices[:] -= shift
+        arguments = rows, weights, centers, prices[:-1], shift, labels, margins, spread_ties
+        if allowing_missing(rows, lambda: _kernels.priced.assign(*arguments, n_threads)):
+            rows.check_blank(np.flatnonzero(labels < 0))
+        return total_by_label(labels, None, k)
+
+    sizes = assign_by_price(spread_ties=bool(prices.any()))  # Equal rows part only if limits bind.
+    limits = limits.scaled_to(int(sizes.sum()))
+    size = min(rows.n_rows // GROWTH, _largest_sample(rows))
+    # By chance, a sample with m rows for each cluster leaves about one row in sqrt(m) to move.
+    # The previous labels show what chance gave the sample, so that its limits can allow for that.
+    n_left = limits.n_rows / sqrt(max(1, size / k)) if previous is None else _MOVES_LEFT * k
+    if size > k and limits.count_beyond(sizes) > max(n_left, _MIN_REPAIR_WORK / k):
+        ids = np.sort(np.random.default_rng(0).choice(rows.n_rows, size, replace=False))
+        part, part_limits, part_labels = _subset(sample, ids), limits, None
+        if previous is not None:
+            part_labels = previous[ids]
+            before = total_by_label(previous, None, k), total_by_label(part_labels, None, k)
+            part_limits = limits.for_sample(*before)
+        assign_within(part, centers, prices, part_limits, n_threads, part_labels)
+        assign_by_price(spread_ties=True)
+    low, high = np.full(k, limits.size_min, np.intp), np.full(k, limits.size_max, np.intp)
+    if not _kernels.transport.repair(rows, weights, centers, prices, labels, margins, low, high):
         rows.refuse()
     return labels
 
 
-def assign_afresh(
-    rows: Rows, weights: np.ndarray | None, centers: np.ndarray, limits: Limits, n_threads: int
-) -> np.ndarray:
-    """Return the labels, without prices to start from."""
-    prices, rng = np.zeros(len(centers) + 1), np.random.default_rng(0)
-    for sample in growing_samples(rows, weights, len(centers), rng):
-        labels = assign_within(sample, centers, prices, limits, n_threads)
-    return labels
+def _largest_sample(rows: Rows) -> int:
+    return int(rows.bound_bytes // 2 // max(1, rows.values_per_row * rows.dtype.itemsize))
+
+
+def _subset(sample: Sample, ids: np.ndarray) -> Sample:
+    return Sample(sample.rows.subset(ids), None if sample.weights is None else sample.weights[ids])

@@ -21,7 +21,7 @@ from ..kmeans.training_set import TrainingSet
 from ..runtime.progress import steps
 from ..runtime.threads import resolve_threads
 from ..validation import as_generator, check_choice, check_integer, check_number
-from .assignment import GROWTH, assign_within, count_usable, growing_samples
+from .assignment import GROWTH, assign_within, count_usable, growing_samples, with_scaled_weights
 from .limits import Limits, check_limits
 from .starts import Starts, affordable_starts, default_starts
 
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from ..validation import RandomState
 
 _SMALL_WORK = 1e6  # rows x clusters, up to which going on until no label changes costs little
+_COST_CAP = 10  # times the median
+_ROUNDING = 1e-13  # a spread below this share of the distance from the origin counts as none
 
 
 class BalancedFit(NamedTuple):
@@ -70,7 +72,7 @@ def fit_balanced(
     limits = limits._replace(size_min=max(limits.size_min, 1))
 
     rng = as_generator(random_state if is_drawn else 0)
-    samples = growing_samples(rows, weights, k, rng)
+    samples = growing_samples(with_scaled_weights(rows, weights), k, rng)
     table, first = TrainingSet(rows, weights, mean, None), samples[0].rows
     if isinstance(init, str) and init == "auto":
         starts = default_starts(table, first, k, n_starts, limits, rng, n_threads)
@@ -100,13 +102,11 @@ def iterate(
     sample: Sample, start: BalancedFit, limits: Limits, iterations: Iterable[int], tol: float,
     n_threads: int,
 ) -> BalancedFit:  # fmt: skip
-    """Iterate until moving the centres would gain less than `tol` times the inertia.
-
-    That inertia is the median cluster's times their number, which a wild row cannot inflate.
-    """
+    """Iterate until moving the centres would gain less than `tol` times the inertia."""
     (rows, weights), centers, prices, k = sample, start.centers, start.prices, len(start.centers)
     labels = assign_within(sample, centers, prices, limits, n_threads)
     n_iter, min_gain, origin = 0, np.inf if tol else 0, None
+    last_gain, last_costs = np.inf, np.full(k, np.inf)
     for _ in iterations:
         n_iter += 1
         sums = sum_by_label(rows, labels, weights, k, n_threads, centers, origin)
@@ -115,14 +115,29 @@ def iterate(
         means = cluster_means(sums, centers, rows.is_cosine, origin)
         moves = np.subtract(means, centers, dtype=np.float64)
         gain = (cluster_weights(sums) * (moves * moves).sum(axis=1)).sum()
-        if 0 < gain <= min_gain:  # The inertia takes a pass, so it is renewed only to confirm.
+        # The inertia takes a pass, so it is measured only where the fit may be about to stop.
+        if 0 < gain <= min_gain or gain >= last_gain:
             costs = row_costs(rows, centers, labels, weights, n_threads)
             costs = total_by_label(labels, costs if weights is None else costs * weights, k)
-            min_gain = tol * k * np.sort(costs)[(k - 1) // 2]
+            if (costs - last_costs).sum() >= 0:  # Equal rows trade places by rounding alone.
+                break
+            min_gain = tol * _robust_inertia(costs, cluster_weights(sums), centers)
+            last_costs = costs
         if gain <= min_gain:
             break
-        centers, labels = means, assign_within(sample, means, prices, limits, n_threads)
+        last_gain = gain
+        centers, labels = means, assign_within(sample, means, prices, limits, n_threads, labels)
     inertia = total_cost(rows, centers, labels, weights, n_threads)
     if inertia == np.inf:
         rows.refuse()
     return BalancedFit(centers, prices, labels, inertia, n_iter)
+
+
+def _robust_inertia(costs: np.ndarray, weights: np.ndarray, centers: np.ndarray) -> float:
+    """Add up the clusters' costs, each capped by the median, so that no wild row inflates them.
+
+    Clusters of equal rows are left out, or a table that mostly repeats one row would get 0.
+    """
+    noise = weights * ((_ROUNDING * centers.astype(np.float64)) ** 2).sum(axis=1)
+    spread = np.sort(costs[costs > noise])
+    return spread.clip(0, _COST_CAP * spread[(len(spread) - 1) // 2]).sum() if len(spread) else 0

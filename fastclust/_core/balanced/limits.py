@@ -10,18 +10,27 @@ from ..validation import check_integer
 class Limits(NamedTuple):
     """The fewest and the most of `n_rows` rows that a cluster may have."""
 
-    size_min: int
-    size_max: int
+    size_min: Any  # one number, or one for each cluster
+    size_max: Any
     n_rows: int
 
-    def scaled_to(self, n_rows: int) -> tuple[int, int]:
-        """Return the limits for a sample, rounded outward so that they can be met."""
-        return self.size_min * n_rows // self.n_rows, -(-self.size_max * n_rows // self.n_rows)
+    def scaled_to(self, n_rows: int) -> "Limits":
+        """Return the limits for another number of rows, rounded outward so that they can be met."""
+        if n_rows == self.n_rows:
+            return self
+        low, high = self.size_min * n_rows, self.size_max * n_rows
+        return Limits(low // self.n_rows, -(-high // self.n_rows), n_rows)
 
-    def share_beyond(self, sizes: np.ndarray) -> float:
-        """Return the least share of the rows that has to move for these sizes to be allowed."""
+    def for_sample(self, sizes: np.ndarray, sample_sizes: np.ndarray) -> "Limits":
+        """Let each cluster grow and shrink in a sample in proportion to what it may in all rows."""
+        room = Limits(self.size_min - sizes, self.size_max - sizes, self.n_rows)
+        low, high, n_rows = room.scaled_to(int(sample_sizes.sum()))
+        return Limits((sample_sizes + low).clip(0), sample_sizes + high, n_rows)
+
+    def count_beyond(self, sizes: np.ndarray) -> int:
+        """Return the fewest rows that have to move for these sizes to be allowed."""
         over, under = (sizes - self.size_max).clip(0).sum(), (self.size_min - sizes).clip(0).sum()
-        return max(over, under) / self.n_rows
+        return int(max(over, under))
 
 
 def check_limits(

@@ -41,7 +41,8 @@ def default_starts(
         plain = fit_kmeans(
             table.rows, k, sample_weight=table.weights, random_state=rng, n_threads=n_threads
         )
-        is_near = limits.share_beyond(total_by_label(plain.labels, None, k)) <= _NEARLY_WITHIN
+        n_beyond = limits.count_beyond(total_by_label(plain.labels, None, k))
+        is_near = n_beyond <= _NEARLY_WITHIN * limits.n_rows
         if is_near and n_init in (None, 1):
             return Starts([plain.centers], is_settled=True)
         # A sample may lack the small, remote groups that loose limits allow.

@@ -6,7 +6,7 @@ centre is as cheap. Rows whose margin the scores' error could hide are settled i
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from ..base.arrays cimport bind, reserve
 from ..base.source cimport open_source
@@ -29,6 +29,8 @@ cdef struct Job:
     double largest_price
     int32_t* labels
     double* margins
+    bint spreads_ties
+    double shift
 
 
 cdef inline void rank_vector(Block[real]* block, Py_ssize_t i) noexcept nogil:
@@ -58,14 +60,24 @@ cdef inline void rank_vector(Block[real]* block, Py_ssize_t i) noexcept nogil:
     store_integers(block.labels + i, label)
 
 
+cdef inline uint64_t lot_of(Py_ssize_t row, Py_ssize_t c) noexcept nogil:
+    """Return a number that looks random, and depends on the row and the centre alone."""
+    cdef uint64_t lot = (row + 1) * 0x9E3779B97F4A7C15ULL + c * 0xD6E8FEB86659FD93ULL
+    return (lot ^ lot >> 32) * 0x9E3779B97F4A7C15ULL
+
+
 cdef inline void settle(Block[real]* block, Py_ssize_t i, Py_ssize_t row) noexcept nogil:
     cdef Job* job = <Job*>block.job
-    cdef double cost, best = INFINITY, second = INFINITY
+    cdef double cost, rounding, best = INFINITY, second = INFINITY
     cdef double weight = job.weights[row] if job.weights else 1
     cdef int32_t c, label = -1
     for c in range(block.centers.count):
         cost = weight * exact_score(block, i, c) + job.prices[c]
-        if cost < best:
+        rounding = 1e-14 * (fabs(cost) + fabs(job.prices[c]) + job.shift)
+        if job.spreads_ties and label >= 0 and fabs(cost - best) <= rounding < INFINITY:
+            label = c if lot_of(row, c) < lot_of(row, label) else label
+            second = best = min(cost, best)
+        elif cost < best:
             label, best, second = c, cost, best
         elif cost < second:
             second = cost
@@ -108,9 +120,15 @@ cdef Py_ssize_t run(real* rounded, rows, centers, Job* job, int n_threads) excep
     return run_scan(&scan, <void*>visit[real], job)
 
 
-def assign(rows, weights, centers, prices, labels, margins, int n_threads):
-    """Fill `labels` and `margins`. Return 0 unless a row got -1."""
+def assign(rows, weights, centers, prices, shift, labels, margins, spread_ties, int n_threads):
+    """Fill `labels` and `margins`. Return 0 unless a row got -1.
+
+    With `spread_ties`, centres that cost a row the same draw lots for it. Otherwise equal rows all
+    go to the first, from where the repair would have to move them one by one. `shift` was just
+    taken off all prices, which still carry its rounding.
+    """
     cdef Job job
+    job.spreads_ties, job.shift = spread_ties, abs(shift)
     cdef Py_ssize_t n = open_source(rows).n_rows
     bind(&job.weights, weights, n)
     bind(&job.prices, prices, len(centers))

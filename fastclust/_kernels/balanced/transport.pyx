@@ -51,8 +51,8 @@ cdef struct Node:
 cdef cppclass Search:
     Graph graph
     vector[Node] nodes
-    Py_ssize_t size_min
-    Py_ssize_t size_max
+    Py_ssize_t* size_min  # for each cluster
+    Py_ssize_t* size_max
     vector[Keyed] queue  # a heap of (-distance, node); ~node says to look deeper into a cluster
     vector[Py_ssize_t] reached
     Py_ssize_t end  # of the best path so far
@@ -164,11 +164,11 @@ cdef inline bint find_path(Search* search, Block[real]* block, Py_ssize_t source
         elif search.nodes[a].stage == OPEN:
             search.nodes[a].stage = SETTLED
             if a != sink:
-                if search.nodes[a].quota < search.size_max:
+                if search.nodes[a].quota < search.size_max[a]:
                     relax(search, a, sink, -1, 0)
                 follow_edges(search, block, a)
             for b in range(sink if a == sink else 0):
-                if search.nodes[b].quota > search.size_min:
+                if search.nodes[b].quota > search.size_min[b]:
                     relax(search, sink, b, -1, 0)
     for a in search.reached:
         if search.nodes[a].stage != OPEN:
@@ -204,9 +204,9 @@ cdef inline bint can_repeat_path(Search* search, Py_ssize_t source) noexcept nog
         node = &search.nodes[b]
         a, is_open = node.parent, False
         if b == sink:
-            is_open = search.nodes[a].quota < search.size_max
+            is_open = search.nodes[a].quota < search.size_max[a]
         elif a == sink:
-            is_open = node.quota > search.size_min
+            is_open = node.quota > search.size_min[b]
         else:
             for e in range(<Py_ssize_t>graph.clusters[a].edges.size()):
                 edge = &graph.clusters[a].edges[e]
@@ -255,11 +255,11 @@ cdef void open_clusters(
         cluster.lowest_margin, cluster.first_price = 0, graph.prices[a]
         cluster.unlisted_cost = INFINITY
         inner += size
-        node.quota = max(search.size_min, min(size, search.size_max))
+        node.quota = max(search.size_min[a], min(size, search.size_max[a]))
         if graph.prices[a] > graph.prices[sink]:
-            node.quota = search.size_max
+            node.quota = search.size_max[a]
         elif graph.prices[a] < graph.prices[sink]:
-            node.quota = search.size_min
+            node.quota = search.size_min[a]
         node.excess -= node.quota
         search.nodes[sink].excess -= node.excess
     for row in range(n_rows):
@@ -292,7 +292,9 @@ def repair(rows, weights, centers, prices, labels, margins, size_min, size_max):
     cdef Search search
     cdef double* values
     cdef Py_ssize_t n = open_source(rows).n_rows
-    search.graph.k, search.size_min, search.size_max = len(centers), size_min, size_max
+    search.graph.k = len(centers)
+    bind(&search.size_min, size_min, len(centers))
+    bind(&search.size_max, size_max, len(centers))
     bind(&values, weights, n)
     search.graph.weights = values
     bind(&search.graph.prices, prices, len(centers) + 1)
