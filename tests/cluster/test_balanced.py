@@ -153,7 +153,9 @@ def test_predict_ignores_the_limits_and_assign_keeps_them():
     [
         ({"size_min": 30}, "need 120 rows, but there are 100. Lower size_min to 25 .* at most 3 "),
         ({"size_max": 20}, "hold 80 rows, but there are 100. Raise size_max to 25 .* at least 5 "),
-        ({"size_min": 26, "size_max": 24}, "need 104 rows"),
+        ({"size_min": 26, "size_max": 24}, r"size_min \(26\) exceeds size_max \(24\)"),
+        ({"size_min": 35, "size_max": 45}, r"to 25 or less\.$"),  # no other count would do
+        ({"size_min": 21, "size_max": 22}, r"to 25 or more\.$"),
         ({"size_min": -1}, "at least 0"),
         ({"size_max": 0.3}, "whole number"),
         ({"size_max": "equal"}, "whole number"),

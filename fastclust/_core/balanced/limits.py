@@ -44,16 +44,19 @@ def check_limits(
         return Limits(highest_min, lowest_max, n_rows)
     low = 0 if is_auto[0] or size_min is None else check_integer(names[0], size_min, 0)
     high = n_rows if is_auto[1] or size_max is None else check_integer(names[1], size_max)
+    if low > high and not (is_auto[1] or size_max is None):
+        raise ValueError(f"{names[0]} ({low:,}) exceeds {names[1]} ({high:,}). Change one of them.")
+    fewest, most = -(-n_rows // high), n_rows // max(low, 1)  # clusters that the limits allow
     if low > highest_min:
-        fewer = f", or ask for at most {n_rows // low:,} clusters" if low <= n_rows else ""
+        fewer = f", or ask for at most {most:,} clusters" if most >= max(2, fewest) else ""
         raise ValueError(
             f"{n_clusters:,} clusters of at least {low:,} rows need {n_clusters * low:,} rows, but "
             f"there are {n_rows:,}. Lower {names[0]} to {highest_min:,} or less{fewer}."
         )
     if high < lowest_max:
+        more = f", or ask for at least {fewest:,} clusters" if fewest <= most else ""
         raise ValueError(
             f"{n_clusters:,} clusters of at most {high:,} rows hold {n_clusters * high:,} rows, "
-            f"but there are {n_rows:,}. Raise {names[1]} to {lowest_max:,} or more, or ask for at "
-            f"least {-(-n_rows // high):,} clusters."
+            f"but there are {n_rows:,}. Raise {names[1]} to {lowest_max:,} or more{more}."
         )
     return Limits(low, min(high, n_rows), n_rows)
