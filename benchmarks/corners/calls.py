@@ -86,6 +86,10 @@ def centred(data: Table) -> tuple:
     return data.X, np.nan_to_num(np.asarray(data.X[:K], np.float32), nan=128)
 
 
+def one_column(data: Table) -> tuple:
+    return data.X[:, 0], K
+
+
 def soft(data: Table) -> tuple:
     model = new("fastclust.FuzzyCMeans", K, m=2, max_iter=1)().fit(data.X[:2000])
     return data.X, model.predict_proba(data.X), model.cluster_centers_
@@ -193,6 +197,10 @@ CALLS = [
     *methods("KMeans cosine", "fit predict transform", new("fastclust.KMeans", K, metric="cosine")),
     *methods("MiniBatchKMeans", "fit partial_fit", new("fastclust.MiniBatchKMeans", K),
              THEIR_MINI_BATCH),
+    *methods("BalancedKMeans", "fit assign", new("fastclust.BalancedKMeans", K)),
+    Call("natural_breaks", function("fastclust.natural_breaks", one_column), None, LAYOUTS),
+    Call("batch_kmeans", function("fastclust.batch_kmeans", lambda data: (data.X.T, K)),
+         None, LAYOUTS),
     *methods("FuzzyCMeans", f"{CLUSTERER} predict_proba", new("fastclust.FuzzyCMeans", K)),
     *(call for norm in ("diagonal", "mahalanobis", "gustafson-kessel") for call in methods(
         f"FuzzyCMeans {norm}", "fit predict_proba",
