@@ -130,8 +130,8 @@ class Pruner:
 
     def _cost(self, effort: float) -> float:
         """Estimate a step's time, in plain passes. Gathering a row costs about 200 centres."""
-        if self.choice is ElkanBounds:
-            return effort / 0.9
+        if self.choice is ElkanBounds:  # storing a bound costs as much as some 100 features
+            return effort * min(0.88 + 100 / self.rows.n_features, 1.6)
         return 200 / self.n_clusters + effort * (0.9 + 36 / (self.rows.n_features + 36))
 
     def _typical_cost(self, centers: np.ndarray, labels: np.ndarray) -> float:
