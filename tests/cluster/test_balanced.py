@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference.balanced import costs, has_cheaper_cycle, least_cost
 from samples import blobs, with_missing
 from scipy import sparse
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.metrics import adjusted_rand_score
 
 from fastclust import BalancedKMeans, KMeans
@@ -119,6 +119,12 @@ def test_a_small_remote_group_survives_an_upper_limit(rng):
 def test_digits_match_the_exact_solver():
     """Ten starts of k-means-constrained end at 1,178,605."""
     assert BalancedKMeans(10, random_state=0).fit(load_digits().data).inertia_ < 1_178_605 * 1.0005
+
+
+def test_an_upper_limit_finds_the_best_start_on_a_small_table():
+    X = load_wine().data
+    best = BalancedKMeans(9, size_max=25, init="k-means++", n_init=50, random_state=0).fit(X)
+    assert BalancedKMeans(9, size_max=25, random_state=0).fit(X).inertia_ < 1.03 * best.inertia_
 
 
 def test_rows_of_nan_count_toward_no_size(rng):

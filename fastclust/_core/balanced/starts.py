@@ -1,4 +1,4 @@
-"""The default starts under size limits: plain k-means, and cuts of the rows into equal parts."""
+"""The default starts under size limits: plain k-means, k-means++, and cuts into equal parts."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,12 @@ from ..data.labels import total_by_label
 from ..data.rows import Rows
 from ..distance.nearest import all_distances
 from ..kmeans.fit import fit_kmeans
-from ..kmeans.seeding import rows_as_centers
+from ..kmeans.seeding import kmeans_plusplus, rows_as_centers
 from ..kmeans.sums import cluster_means, sum_by_label
 from ..kmeans.training_set import TrainingSet
 from .limits import Limits
 
-# Where plain k-means leaves at most this share of the rows beyond the limits, it is the only start.
+# Where plain k-means leaves at most this share of a large table beyond the limits, it starts alone.
 _NEARLY_WITHIN = 0.02
 # The starts share this many rows x clusters of the first sample: about a third of a second.
 _WORK, _MOST_STARTS = 2e6, 10
@@ -36,6 +36,7 @@ def default_starts(
     rng: np.random.Generator, n_threads: int,
 ) -> Starts:  # fmt: skip
     count, centers, n_kept = n_init or affordable_starts(sample, k), [], 0
+    is_loose = limits.size_max > 2 * limits.size_min
     # For equal sizes, that many cuts do as well as plain k-means, in less time.
     if count < _MOST_STARTS or limits.size_max > limits.size_min + 1:
         plain = fit_kmeans(
@@ -43,11 +44,14 @@ def default_starts(
         )
         n_beyond = limits.count_beyond(total_by_label(plain.labels, None, k))
         is_near = n_beyond <= _NEARLY_WITHIN * limits.n_rows
-        if is_near and n_init in (None, 1):
+        is_small = sample is table.rows and count > 1  # then more starts cost little
+        if is_near and n_init in (None, 1) and not (n_beyond and is_small):
             return Starts([plain.centers], is_settled=True)
         # A sample may lack the small, remote groups that loose limits allow.
-        n_kept = int(is_near or limits.size_max > 2 * limits.size_min)
+        n_kept = int(is_near or is_loose)
         centers = [plain.centers] if n_kept or count > 1 else []
+    for _ in range(count // 2 if is_loose else 0):  # Cuts give remote rows no centre of their own.
+        centers.append(kmeans_plusplus(sample, None, k, table.mean, rng, n_threads))
     centers += [_bisect(sample, table.mean, k, rng, n_threads) for _ in range(count - len(centers))]
     return Starts(centers, n_kept=n_kept)
 
