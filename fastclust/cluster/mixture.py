@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from math import log
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -32,9 +33,11 @@ from .._core.mixture.options import (
     check_given,
     checked_array,
     from_public,
+    lower_factors,
     public_shape,
     to_public,
 )
+from .._core.mixture.stream import DRIFT, is_fit_due, is_look_due, thin
 from .._core.runtime.threads import resolve_threads
 from .._core.validation import as_generator, check_choice, check_integer, check_number
 from .._core.warning import muted, warn
@@ -43,8 +46,6 @@ from .._fields import Array, Choice, Fields, Items, Number
 
 if TYPE_CHECKING:
     from .._core.validation import RandomState
-
-_HELD_ROWS = 4096  # a stream's first rows, which are fitted anew each time that they double
 
 
 class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
@@ -99,7 +100,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         Always equal to ``predict(X)``.
     n_components_ : int
     bics_ : ndarray
-        Under "auto", the BIC of 1, 2, 3 ... components. NaN where one had too few rows.
+        Under "auto", the BIC of 1, 2, 3 ... components. NaN where some had too few rows.
     converged_ : bool
     n_iter_ : int
     lower_bound_ : float
@@ -118,8 +119,9 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
     """
 
     n_iter_: int
-    _held: np.ndarray | None = None
+    _held: Any = None
     _held_weights: Any = None
+    _held_score: float | None = None  # their mean log-likelihood when they were last fitted
     _saved = Fields(
         weights_=Array(float, "clusters", low=0),
         means_=Array(float, "clusters", "features"),
@@ -139,6 +141,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         reg_covar=Number(float, 0, attribute="_reg_covar", optional=True),
         held=Array(float, "held", "features", finite=False, attribute="_held", holds_rows=True),
         held_weights=Array(np.float64, "held", low=0, attribute="_held_weights", holds_rows=True),
+        held_score=Number(float, attribute="_held_score", holds_rows=True),
     )
 
     def __init__(
@@ -189,7 +192,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
                 f"n_samples = {rows.n_rows}. Ask for fewer components, or give more rows."
             )
         self._fit(rows, sample_weight, is_warm)
-        self._held = self._held_weights = None
+        self._held = self._held_weights = self._held_score = None
         return self
 
     @trains
@@ -198,7 +201,8 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
     ) -> Self:
         """Learn from one more batch, by a step of EM in which all earlier rows go on counting.
 
-        The first 4096 rows are kept, and fitted in full each time that their number doubles.
+        A sample of the stream is kept, so that a group that comes late gets a component too.
+        The components' numbers may then change.
         """
         options, is_first = self._options(), not self._is_fitted
         rows = self._read_rows(X, reset=is_first)
@@ -250,7 +254,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
     @reads
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows from the mixture. Return them and their components, in order of component."""
-        weights, means, factors, _ = self._model()
+        weights, means, factors, _ = self._model(from_covariances=hasattr(self, "covariances_"))
         rng = as_generator(self.random_state)
         counts = rng.multinomial(check_integer("n_samples", n_samples), weights / weights.sum())
         rows = rng.standard_normal((n_samples, means.shape[1]))
@@ -335,27 +339,56 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
             )
 
     def _hold(self, rows: Rows, weights: np.ndarray) -> None:
-        """Add a stream's early rows to those that are held, and fit them all if that is due."""
-        n_before = 0
-        if self._held is not None:
-            n_before, weights = len(self._held), np.append(self._held_weights, weights)
-            rows = rows.like(np.concatenate([self._held, rows.take(np.arange(rows.n_rows))]))
-        if rows.n_rows.bit_length() > n_before.bit_length():
+        """Add a batch to the rows that are held of a stream, and fit them anew if that is due."""
+        is_first = self._held is None
+        if is_first or is_fit_due(len(self._held_weights), rows.n_rows):
+            if not is_first:
+                rows, weights = self._with_held(rows, rows.take(np.arange(rows.n_rows)), weights)
             with muted():
                 self._fit(rows, weights, False)
-        self._held = self._held_weights = None
-        if rows.n_rows < _HELD_ROWS:
-            self._held, self._held_weights = rows.take(np.arange(rows.n_rows)), weights.copy()
+            self._held, self._held_weights = thin(rows, weights, self.n_iter_)
+            self._held_score = self._score_held(rows.like(self._held))
+            return
+        total_before = self._held_weights.sum()
+        rows, weights = self._with_held(rows, *thin(rows, weights, self.n_iter_))
+        self._held, self._held_weights = thin(rows, weights, self.n_iter_)
+        if is_look_due(total_before, weights.sum()):
+            held = rows.like(self._held)
+            if abs(self._score_held(held) - (self._held_score or 0)) > DRIFT:
+                self._refit_held(held)
+
+    def _with_held(
+        self, like: Rows, values: np.ndarray, weights: np.ndarray
+    ) -> tuple[Rows, np.ndarray]:
+        return like.like(np.vstack([self._held, values])), np.append(self._held_weights, weights)
+
+    def _refit_held(self, held: Rows) -> None:
+        """Take on a new fit of the held rows, if it gains more than its freedom to overfit them."""
+        weights, rival = self._held_weights, copy(self)
+        if not np.isnan(held.take(np.flatnonzero(weights))).all(axis=0).any():
+            with muted():
+                rival._fit(held, weights / weights.max(), False)
+            rival._totals, rival.n_iter_ = rival._totals * weights.max(), self.n_iter_
+            gain = rival._score_held(held) - self._score_held(held)
+            if gain * weights.sum() / weights.max() > rival._n_parameters():
+                self.__dict__ = rival.__dict__
+        self._held_score = self._score_held(held)
+
+    def _score_held(self, held: Rows) -> float:
+        n_threads = resolve_threads(self.n_threads)
+        return mean_log_likelihood(held, self._held_weights, self._model(), n_threads)[0]
 
     def _step(self, rows: Rows, weights: np.ndarray | None, options: Options) -> None:
         if self.__dict__.get("_totals") is None:
             raise ValueError("partial_fit goes on from a fit, but this model was set by hand.")
-        covariances, total = self._shaped("_covariances"), self._totals.sum()
-        model = Gaussians(self._totals / total, self._means, invert(covariances, options.n_threads))
-        model = model._replace(needs_float64=self.means_.itemsize == 8)
+        model, total = self._model(), self._totals.sum()
+        shares = _unrounded(self.weights_, self._totals / total)
+        means = _unrounded(self.means_, self._means)
+        model = model._replace(weights=shares / shares.sum(), means=means)
+        covariances = self._shaped("covariances_", _unrounded(self.covariances_, self._covariances))
         em = Em(rows, weights, options.covariance_type, self._reg_covar, options.n_threads)
         estimate = em.step(model, Estimate(model, covariances, total))
-        n_iter = self.n_iter_
+        n_iter = self.__dict__.get("n_iter_") or 0
         self._keep(Run(estimate, [float(estimate.log_likelihood)], self.converged_), em)
         self.n_iter_ = n_iter + 1
 
@@ -374,25 +407,30 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         self.converged_, self.n_iter_ = run.converged, len(run.lower_bounds)
         self.lower_bounds_, self.lower_bound_ = run.lower_bounds, [-np.inf, *run.lower_bounds][-1]
 
-    def _shaped(self, name: str) -> np.ndarray:
+    def _shaped(self, name: str, values: np.ndarray | None = None) -> np.ndarray:
         """Return a checked copy of covariances or their factors, shaped as in `Gaussians`."""
         kind = check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         k, d = np.shape(self.means_)
-        array = checked_array(name, getattr(self, name), public_shape(kind, k, d))
-        return from_public(array, kind, d)
+        values = getattr(self, name) if values is None else values
+        return from_public(checked_array(name, values, public_shape(kind, k, d)), kind, d)
 
-    def _model(self) -> Gaussians:
+    def _model(self, from_covariances: bool = False) -> Gaussians:
         """Users set the attributes themselves, so they are checked like any input."""
         if not self._is_fitted:
             check_is_fitted(self)
         d = self.__dict__.setdefault("n_features_in_", np.shape(self.means_)[-1])
         means = checked_array("means_", self.means_, (len(self.means_), d))
         weights = checked_array("weights_", self.weights_, means.shape[:1])
-        factors = self._shaped("precisions_cholesky_")
-        if factors.ndim == 3:
-            factors = factors.transpose(0, 2, 1)
+        name = "covariances_" if from_covariances else "precisions_cholesky_"
+        factors = self._shaped(name)
         if not (weights.min() >= 0 < weights.max() and diagonals(factors).min() > 0):
-            raise ValueError("weights_ and the diagonals of precisions_cholesky_ must be positive.")
+            raise ValueError(f"weights_ and the diagonals of {name} must be positive.")
+        if from_covariances:
+            factors = invert(factors, 1)
+        elif factors.ndim == 3:
+            roots, factors = factors, factors.transpose(0, 2, 1)
+            if np.tril(roots, -1).any():  # as from np.linalg.cholesky, which scikit-learn takes too
+                factors = lower_factors(roots @ factors)
         return Gaussians(weights, means, factors, np.asarray(self.means_).itemsize != 4)
 
     def _describe(self, X: Any, what: str) -> np.ndarray:
@@ -411,11 +449,28 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
             names += ["covariances_", "precisions_", "precisions_cholesky_", "_covariances"]
         self.__dict__ = self.__dict__ | {name: self.__dict__[name][order] for name in names}
 
+    def _get_state(self, checkpoint: bool) -> dict[str, Any]:
+        """A model that was set by hand may not know its number of features yet."""
+        return {"n_features_in_": np.shape(self.means_)[-1]} | super()._get_state(checkpoint)
+
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
         for name in ("covariances_", "precisions_cholesky_", "precisions_", "_covariances"):
             if self.__dict__.get(name) is not None:
                 self._shaped(name)
+        for names in ("totals", "means", "covariances", "reg_covar"), ("held", "held_weights"):
+            if len({state.get(name) is None for name in names}) > 1:
+                raise ValueError(f"it has only some of {', '.join(names)}")
+        for name in ("totals", "held_weights"):
+            if state.get(name) is not None and not state[name].any():
+                raise ValueError(f"{name} are all 0")
 
     def _n_parameters(self) -> int:
         return count_parameters(self.covariance_type, *np.shape(self.means_))
+
+
+def _unrounded(attribute: Any, exact: np.ndarray) -> np.ndarray:
+    """Return the float64 values behind an attribute, unless the user has changed it."""
+    attribute = np.asarray(attribute)
+    is_same = attribute.dtype == np.float32 and np.array_equal(attribute, exact.astype(np.float32))
+    return exact if is_same else attribute.astype(np.float64)

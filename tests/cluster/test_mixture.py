@@ -221,6 +221,25 @@ def test_a_model_set_by_hand_predicts():
         model.predict([[2]])
 
 
+def test_a_model_set_by_hand_can_be_saved(tmp_path):
+    model = fc.GaussianMixture(2, covariance_type="spherical")
+    model.weights_, model.means_ = [0.5, 0.5], [[0], [4]]
+    model.covariances_ = model.precisions_cholesky_ = [1, 1]
+    fc.save(model, tmp_path / "model")
+    assert fc.load(tmp_path / "model").predict([[3]]) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("_means", None), ("_held_weights", None), ("_totals", np.zeros(1))]
+)
+def test_a_file_with_part_of_a_stream_is_refused(rng, tmp_path, name, value):
+    model = fc.GaussianMixture().partial_fit(rng.normal(size=(9, 2)))
+    setattr(model, name, value)
+    fc.save(model, tmp_path / "model", checkpoint=True)
+    with pytest.raises(ValueError, match="damaged"):
+        fc.load(tmp_path / "model")
+
+
 def test_a_whole_start_is_used_as_given_and_an_empty_component_is_reported(rng):
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(1\)"):
         model = fc.GaussianMixture(**start_at([[0], [1e6]], "full")).fit(rng.normal(size=(99, 1)))
@@ -248,3 +267,84 @@ def test_bad_options_are_named(rng, options, message):
 def test_too_many_covariances_are_refused():
     with pytest.raises(ValueError, match="covariance_type='diag'"):
         fc.GaussianMixture().fit(np.eye(2, 9000))
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag"])
+def test_no_regularisation_spares_a_small_column_beside_a_large_one(rng, kind):
+    X = rng.normal(size=(500, 2)) * [1e12, 1e-3]
+    model = fc.GaussianMixture(covariance_type=kind, reg_covar=0).fit(X)
+    assert_allclose(reference.as_full(model)[2][0].diagonal(), X.var(axis=0))
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag"])
+def test_a_mostly_missing_column_keeps_its_variance(rng, kind):
+    X = rng.normal(size=(4000, 2)) + 9 * (np.arange(4000) % 2)[:, None]
+    X[200:, 1] = np.nan
+    model = fc.GaussianMixture(2, covariance_type=kind, random_state=0).fit(X)
+    assert_allclose(reference.as_full(model)[2][:, 1, 1], 1, atol=0.3)
+
+
+def test_a_cluster_that_lacked_a_column_takes_rows_that_have_it(rng):
+    y = np.arange(600) % 2
+    whole = rng.normal(size=(600, 2)) + [30, 0] * y[:, None]
+    X = np.where(y[:, None] * [0, 1], np.nan, whole)
+    assert adjusted_rand_score(y, fc.GaussianMixture(2, random_state=0).fit(X).predict(whole)) == 1
+
+
+@pytest.mark.parametrize(("kind", "n"), [("full", 600), ("diag", 600), ("full", 45_000)])
+def test_a_wild_row_does_not_hide_the_groups_from_bic(rng, kind, n):
+    y = np.arange(n) % 3
+    X = rng.normal(size=(n, 3)) + 12 * np.eye(3)[y]
+    X[3], y[3] = 1e5, 3
+    model = fc.GaussianMixture("auto", covariance_type=kind, random_state=0).fit(X)
+    assert adjusted_rand_score(y, model.labels_) == 1
+
+
+def test_blank_rows_are_no_observations_for_bic(rng):
+    X = np.vstack([rng.normal(size=(200, 2)), np.full((300, 2), np.nan)])
+    model = fc.GaussianMixture("auto", random_state=0).fit(X)
+    assert model.bics_[0] == pytest.approx(model.bic(X[:200]))
+
+
+@pytest.mark.parametrize(
+    ("k", "n", "size"), [(3, 300, 10), (3, 30_000, 500), ("auto", 15_000, 5000)]
+)
+def test_a_sorted_stream_finds_the_groups_that_come_late(rng, tmp_path, k, n, size):
+    y = np.arange(n) * 3 // n
+    X = rng.normal(size=(n, 3)) + 12 * np.eye(3)[y]
+    model, resumed = (fc.GaussianMixture(k, random_state=0) for _ in range(2))
+    for i, batch in enumerate(np.split(X, n // size)):
+        model.partial_fit(batch)
+        resumed.partial_fit(batch)
+        if i == n // size // 2:
+            fc.save(resumed, tmp_path / "model", checkpoint=True)
+            resumed = fc.load(tmp_path / "model")
+    assert adjusted_rand_score(y, model.predict(X)) == 1
+    assert_allclose(model.weights_, 1 / 3, atol=0.02)
+    assert_same(resumed, model, 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_stream_goes_on_from_edited_attributes(rng, dtype):
+    X = rng.normal(size=(900, 2)).astype(dtype)
+    model = fc.GaussianMixture().fit(X)
+    model.means_ += 50
+    model.covariances_ = 4 * model.covariances_
+    model.partial_fit(X[:3] + 50)
+    assert_allclose(model.means_, 50, atol=0.2)
+    assert_allclose(model.covariances_[0], 4 * np.eye(2), atol=0.6)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_a_lower_cholesky_factor_serves_as_in_scikit_learn(rng, kind):
+    X = correlated(rng, 300, 4, 2)
+    model = fc.GaussianMixture(2, covariance_type=kind, random_state=0).fit(X)
+    expected = model.score_samples(X)
+    model.precisions_cholesky_ = np.linalg.cholesky(model.precisions_)
+    assert_allclose(model.score_samples(X), expected)
+
+
+def test_samples_follow_the_covariances_as_in_scikit_learn():
+    model = fc.GaussianMixture(random_state=0)
+    model.weights_, model.means_, model.covariances_ = [1], [[5, 0]], [[[4, 1], [1, 1]]]
+    assert_allclose(np.cov(model.sample(20_000)[0].T), model.covariances_[0], atol=0.1)

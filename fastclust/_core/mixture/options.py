@@ -53,12 +53,17 @@ def check_given(
         if precisions.ndim == 2 and precisions.min() > 0:
             return Given(weights, means, np.sqrt(precisions))
         if precisions.ndim == 3 and _is_symmetric(precisions):
-            flipped = np.linalg.cholesky(precisions[:, ::-1, ::-1])
-            return Given(weights, means, flipped[:, ::-1, ::-1].transpose(0, 2, 1).copy())
+            return Given(weights, means, lower_factors(precisions))
     except np.linalg.LinAlgError:
         pass
     wanted = "positive" if precisions.ndim == 2 else "symmetric and positive definite"
     raise ValueError(f"precisions_init must be {wanted}.")
+
+
+def lower_factors(precisions: np.ndarray) -> np.ndarray:
+    """Return the lower triangular W for which W'W is each precision matrix."""
+    flipped = np.linalg.cholesky(precisions[:, ::-1, ::-1])
+    return flipped[:, ::-1, ::-1].transpose(0, 2, 1).copy()
 
 
 def _is_symmetric(matrices: np.ndarray) -> bool:

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from ..data.moments import column_moments
 from ..data.rows import as_rows
 from ..fuzzy.alternation import separations
 from ..fuzzy.norms import Norm
 from ..kmeans.fit import fit_kmeans, initial_centers
 from ..kmeans.training_set import TrainingSet
-from .em import Em, Estimate, count_distinct, diagonals, with_precision
-from .gaussians import Gaussians
+from .em import Em, Estimate, count_distinct, diagonals, invert, with_precision
+from .gaussians import Gaussians, describe_rows
 from .options import Given, Options
 
 _LOADED_ROWS = 1 << 18  # of a chunked table, for k-means
 _WHITENED_ROWS = 8192
+_COUNTED_ROWS = 8192  # in which each cluster's share of missing values is found
 _SHARPNESS = 1e4  # centres so many deviations apart share out no row but one on their border
 
 
@@ -95,4 +97,32 @@ def clusters_around(
         factors, gaps = np.ones((1, d)) if em.is_diagonal else np.eye(d)[None], separations(centers)
     factors = factors * (_SHARPNESS / gaps[gaps > 0][0] if gaps.any() else em.reg_covar**-0.5)
     factors = factors.repeat(k, 0) if em.is_diagonal else factors
-    return em.step(Gaussians(np.full(k, 1 / k), centers, factors))
+    nearest = Gaussians(np.full(k, 1 / k), centers, factors)
+    clusters = em.step(nearest)
+    return _allow_for_missing(em, nearest, clusters) if em.rows.has_missing else clusters
+
+
+def _allow_for_missing(em: Em, nearest: Gaussians, clusters: Estimate) -> Estimate:
+    """Widen the variances to those of the observed values, as missing ones counted as centres.
+
+    EM would take long to do so, and never would where a whole cluster lacks a feature. There the
+    variance becomes that of the table.
+    """
+    if em.covariance_type == "spherical":  # whose one variance rests on all the features
+        return clusters
+    rows, weights = em.rows.systematic_sample(em.weights, em.rows.sample_size(_COUNTED_ROWS))
+    labels = describe_rows(rows, nearest, "labels", em.n_threads)
+    counted = np.flatnonzero(labels >= 0 if weights is None else (labels >= 0) & (weights > 0))
+    owners = labels[counted] % len(clusters.covariances)  # all 0 if the covariance is tied
+    is_seen = ~np.isnan(rows.take(counted))
+    masses = np.ones(len(counted)) if weights is None else weights[counted]
+    covariances = clusters.covariances.copy()
+    table_variances = column_moments(rows, weights, em.n_threads).variance
+    for c in np.unique(owners):
+        own = owners == c
+        shares = np.average(is_seen[own], 0, masses[own])
+        growth = 1 / np.where(shares > 0, shares, 1)
+        covariances[c] *= growth if em.is_diagonal else np.sqrt(np.outer(growth, growth))
+        diagonals(covariances)[c] += np.where(shares > 0, 0, table_variances)
+    model = clusters.model._replace(factors=invert(covariances, em.n_threads))
+    return clusters._replace(model=model, covariances=covariances)
