@@ -28,6 +28,7 @@ from .base import SupportClassifier
 
 _VARIANCE_FLOOR = 1e-6  # of a feature's variance over all classes
 _EM_STEPS = 10  # for rows with NaN; each is a pass over the class
+_HELD_VALUES = 1 << 22  # of a class, up to which its rows are gathered once for all the steps
 
 
 class GaussianBayes(SupportClassifier):
@@ -131,9 +132,10 @@ def _fit_gaussian(
     members = np.flatnonzero(codes == code)
     d, units = rows.n_features, np.outer(scaling.deviation, scaling.deviation)
     mean, covariance = scaling.mean, np.eye(d)
+    held = list(chunks()) if rows.has_missing and len(members) * d <= _HELD_VALUES else []
     for _ in range(_EM_STEPS if rows.has_missing else 1):
         guess = (covariance + _VARIANCE_FLOOR * np.eye(d)) * units if rows.has_missing else None
-        parts = (expected_sums(Rows(values), mean, guess, n_threads) for values in chunks())
+        parts = (expected_sums(Rows(values), mean, guess, n_threads) for values in held or chunks())
         count, total, products = reduce(lambda a, b: tuple(map(add, a, b)), parts)
         if count:
             shift, lower = total / count, np.tril(products / count)
