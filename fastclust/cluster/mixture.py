@@ -32,8 +32,8 @@ from .._core.mixture.options import (
     Options,
     check_given,
     checked_array,
+    factors_from_roots,
     from_public,
-    lower_factors,
     public_shape,
     to_public,
 )
@@ -428,9 +428,7 @@ class GaussianMixture(CentersMixin, DensityMixin, RowEstimator):
         if from_covariances:
             factors = invert(factors, 1)
         elif factors.ndim == 3:
-            roots, factors = factors, factors.transpose(0, 2, 1)
-            if np.tril(roots, -1).any():  # as from np.linalg.cholesky, which scikit-learn takes too
-                factors = lower_factors(roots @ factors)
+            factors = factors_from_roots(factors)
         return Gaussians(weights, means, factors, np.asarray(self.means_).itemsize != 4)
 
     def _describe(self, X: Any, what: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A mixture's options, and the shapes in which users give and get its arrays."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,14 +54,29 @@ def check_given(
         if precisions.ndim == 2 and precisions.min() > 0:
             return Given(weights, means, np.sqrt(precisions))
         if precisions.ndim == 3 and _is_symmetric(precisions):
-            return Given(weights, means, lower_factors(precisions))
+            return Given(weights, means, _lower_factors(precisions))
     except np.linalg.LinAlgError:
         pass
     wanted = "positive" if precisions.ndim == 2 else "symmetric and positive definite"
     raise ValueError(f"precisions_init must be {wanted}.")
 
 
-def lower_factors(precisions: np.ndarray) -> np.ndarray:
+def factors_from_roots(roots: np.ndarray) -> np.ndarray:
+    """Return the factors of `Gaussians`, given matrices R for which RR' is each precision matrix.
+
+    A fit gives upper triangular ones, but users also set the lower ones of np.linalg.cholesky.
+    """
+    factors = roots.transpose(0, 2, 1)
+    is_upper = not np.count_nonzero(roots * _below_diagonal(roots.shape[1]))
+    return factors if is_upper else _lower_factors(roots @ factors)
+
+
+@lru_cache(maxsize=1)
+def _below_diagonal(d: int) -> np.ndarray:
+    return np.tri(d, k=-1, dtype=bool)
+
+
+def _lower_factors(precisions: np.ndarray) -> np.ndarray:
     """Return the lower triangular W for which W'W is each precision matrix."""
     flipped = np.linalg.cholesky(precisions[:, ::-1, ::-1])
     return flipped[:, ::-1, ::-1].transpose(0, 2, 1).copy()
