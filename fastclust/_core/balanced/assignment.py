@@ -5,8 +5,6 @@ right leave few rows for the exact repair to move, so prices that are far off ar
 a sample.
 """
 
-from math import sqrt
-
 import numpy as np
 
 from ... import _kernels
@@ -19,7 +17,7 @@ from .limits import Limits
 # each cluster, and in all: a smaller one says too little to repay its time.
 GROWTH, _MIN_CLUSTER_ROWS, _MIN_ROWS = 4, 32, 2000
 _MIN_REPAIR_WORK = 10_000  # rows to move x clusters: a smaller repair is faster than a sample
-_MOVES_LEFT = 8  # for each cluster, by a sample whose previous labels are known
+_MOVES_LEFT = 8  # for each cluster: about so many rows must still move after a sample
 _MIN_WEIGHT = 1e-12  # of the largest: a weightless row still prefers a near centre to a far one
 
 
@@ -70,17 +68,13 @@ def assign_within(
     sizes = assign_by_price(spread_ties=bool(prices.any()))  # Equal rows part only if limits bind.
     limits = limits.scaled_to(int(sizes.sum()))
     size = min(rows.n_rows // GROWTH, _largest_sample(rows))
-    # By chance, a sample with m rows for each cluster leaves about one row in sqrt(m) to move.
-    # The previous labels show what chance gave the sample, so that its limits can allow for that.
-    n_left = limits.n_rows / sqrt(max(1, size / k)) if previous is None else _MOVES_LEFT * k
-    if size > k and limits.count_beyond(sizes) > max(n_left, _MIN_REPAIR_WORK / k):
+    if size > k and limits.count_beyond(sizes) > max(_MOVES_LEFT * k, _MIN_REPAIR_WORK / k):
         ids = np.sort(np.random.default_rng(0).choice(rows.n_rows, size, replace=False))
-        part, part_limits, part_labels = _subset(sample, ids), limits, None
-        if previous is not None:
-            part_labels = previous[ids]
-            before = total_by_label(previous, None, k), total_by_label(part_labels, None, k)
-            part_limits = limits.for_sample(*before)
-        assign_within(part, centers, prices, part_limits, n_threads, part_labels)
+        # Labels of all rows show what chance gave the sample, so that its limits allow for that.
+        known = labels if previous is None else previous
+        part_limits = limits.for_sample(*(total_by_label(x, None, k) for x in (known, known[ids])))
+        part_labels = None if previous is None else previous[ids]
+        assign_within(_subset(sample, ids), centers, prices, part_limits, n_threads, part_labels)
         assign_by_price(spread_ties=True)
     low, high = np.full(k, limits.size_min, np.intp), np.full(k, limits.size_max, np.intp)
     if not _kernels.transport.repair(rows, weights, centers, prices, labels, margins, low, high):

@@ -25,7 +25,8 @@ class Limits(NamedTuple):
         """Let each cluster grow and shrink in a sample in proportion to what it may in all rows."""
         room = Limits(self.size_min - sizes, self.size_max - sizes, self.n_rows)
         low, high, n_rows = room.scaled_to(int(sample_sizes.sum()))
-        return Limits((sample_sizes + low).clip(0), sample_sizes + high, n_rows)
+        low, high = (sample_sizes + low).clip(0), (sample_sizes + high).clip(0)
+        return Limits(low, high, n_rows) if low.sum() <= n_rows else self.scaled_to(n_rows)
 
     def count_beyond(self, sizes: np.ndarray) -> int:
         """Return the fewest rows that have to move for these sizes to be allowed."""
