@@ -96,7 +96,7 @@ def fold_private_columns(table: TrainingSet, k: int) -> TrainingSet | None:
     if (csr := _outweighed_csr(table.rows, k)) is None:
         return None
     n, is_shared = table.rows.n_rows, np.bincount(csr.columns, minlength=csr.n_features) > 1
-    n_shared = np.count_nonzero(is_shared)
+    n_shared = int(np.count_nonzero(is_shared))
     if not _MIN_COLUMNS < n_shared + n < _MAX_KEPT * csr.n_features:
         return None
     stays = is_shared[csr.columns]
