@@ -36,6 +36,10 @@ if(CMAKE_CXX_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC")
   file(TO_CMAKE_PATH "${compiler_runtime}" compiler_runtime)
 endif()
 
+if(WIN32)
+  add_compile_definitions(_USE_MATH_DEFINES)  # for M_LN2; Cython asks only after math.h is read
+endif()
+
 set(bounds_checks False)
 option(FASTCLUST_SANITIZE "Build for `run.py sanitize`: check every access, at a cost in speed" OFF)
 if(FASTCLUST_SANITIZE)

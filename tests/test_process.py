@@ -24,6 +24,12 @@ def run(program, **environment):
     )  # fmt: skip
 
 
+def copy_without(source, target, *patterns):
+    """The default way to copy a file calls a function that Wine 8 lacks."""
+    ignore = shutil.ignore_patterns("__pycache__", *patterns)
+    shutil.copytree(source, target, ignore=ignore, copy_function=shutil.copy)
+
+
 def test_nearest_needs_only_numpy():
     result = run("""
         import sys
@@ -76,7 +82,7 @@ def test_threadpoolctl_limits_the_threads():
 
 def test_a_source_folder_without_kernels_says_so(tmp_path):
     source = Path(fastclust.__file__).parent
-    shutil.copytree(source, tmp_path / "unbuilt", ignore=shutil.ignore_patterns("*.so", "*.pyd"))
+    copy_without(source, tmp_path / "unbuilt", "*.so", "*.pyd")
     assert "holds no kernels" in run("import unbuilt", PYTHONPATH=str(tmp_path)).stderr
 
 
@@ -84,7 +90,7 @@ def test_a_kernel_that_is_not_built_says_so(tmp_path):
     source, copy = Path(_kernels.__file__).parent, tmp_path / "partial"
     if not (source / "base" / "reader.pyx").exists() or not list(source.glob("cpu.*")):
         pytest.skip("needs kernels that were built in the source folder")
-    shutil.copytree(source, copy, ignore=shutil.ignore_patterns("reader.*.so", "reader.*.pyd"))
+    copy_without(source, copy, "reader.*.so", "reader.*.pyd")
     error = run("import partial; partial.reader", PYTHONPATH=str(tmp_path)).stderr
     assert "reader is not built yet" in error
     assert "run.py build" in error
