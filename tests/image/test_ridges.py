@@ -22,10 +22,18 @@ def test_a_gap_closes_but_a_line_gets_no_longer_or_wider(n_turns):
     assert_array_equal(bridged(np.rot90(heights, n_turns)), np.rot90(expected, n_turns))
 
 
-def test_spots_stay_apart():
-    heights = np.zeros((11, 30))
-    heights[5] = 0.4
-    heights[3:8, 8:13] = heights[3:8, 15:20] = 0.9
+@pytest.mark.parametrize(("height", "width"), [(3, 3), (5, 5), (5, 10), (9, 9), (20, 20)])
+def test_spots_stay_apart(height, width):
+    heights = np.zeros((30, 50))
+    heights[3 + height // 2] = 0.4
+    heights[3 : 3 + height, 24 - width : 24] = heights[3 : 3 + height, 26 : 26 + width] = 0.9
+    assert not bridged(heights).any()
+
+
+def test_lines_side_by_side_stay_apart():
+    heights = np.zeros((15, 40))
+    heights[4:11, 20] = 0.4
+    heights[3:5] = heights[10:12] = 0.9
     assert not bridged(heights).any()
 
 
