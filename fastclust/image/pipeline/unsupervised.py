@@ -7,7 +7,7 @@ from ..data import sampling
 from ..data.sampling import Sample
 from ..data.source import ImageSource
 from ..options import CURVATURE
-from . import clustering, examples, mixture, network, validation
+from . import clustering, examples, network, validation
 from .extractor import Extractor, Measured
 from .fitting import class_means, finish, fit_extractor, fit_named_classifier
 from .settings import Fitted, Settings
@@ -63,10 +63,10 @@ def _by_mixture(
         return None
     measured = extractor.measure(drawn, training.positions, np.arange(len(training.positions)))
     values, neighbours = measured.table[:, 0], measured.adjacent[..., 0]
-    if not mixture.is_smooth(values, neighbours):
+    if not clustering.is_smooth(values, neighbours):
         return None
     count = clustering.count_classes(measured.table[:, :2], training.values, settings)
-    clusters = mixture.fit_mixture(values, neighbours, count, settings)
+    clusters = clustering.fit_mixture(values, neighbours, count, settings)
     return extractor, _numbered(training, clusters, count, settings), measured
 
 
