@@ -70,7 +70,7 @@ def _are_ends(is_won: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 
 def _in_short_pieces(is_won: np.ndarray) -> np.ndarray:
-    """Return the flat positions of the pixels in specks, which a bridge may cross but not start from."""
+    """Return the flat positions of specks' pixels, which a bridge may cross but not start from."""
     pieces, count = ndimage.label(is_won, np.ones((3, 3)))
     ids = np.flatnonzero(is_won)
     owners, is_short = pieces.take(ids), np.ones(count + 1, bool)
