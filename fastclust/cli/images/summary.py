@@ -18,9 +18,10 @@ _MOST_LISTED = 20  # images that get a line each
 
 def describe(summary: Summary, report: Report, plot: Path | None = None) -> None:
     images = summary.images
+    kind = _elements(images[0]) if images else "pixels"
     if summary.marked:
         report.add(
-            f"Learnt {len(images[0].classes)} classes from {summary.marked:,} marked pixels.",
+            f"Learnt {len(images[0].classes)} classes from {summary.marked:,} marked {kind}.",
             marked=summary.marked,
         )
     for note in summary.notes[:_MOST_LISTED]:
@@ -31,12 +32,12 @@ def describe(summary: Summary, report: Report, plot: Path | None = None) -> None
         _describe_images(summary, report)
     scores = [image.accuracy for image in images if image.accuracy]
     if scores:
-        _describe_accuracy(_pooled(scores), "the reference", "accuracy", report)
+        _describe_accuracy(_pooled(scores), f"{kind} of the reference", "accuracy", report)
     elif summary.held_out and summary.held_out.confusion.any():
-        _describe_accuracy(summary.held_out, "held-out labels", "held_out", report)
+        _describe_accuracy(summary.held_out, f"{kind} of held-out labels", "held_out", report)
     if len(images) == 1:
-        for kind, path in images[0].outputs.items():
-            report.wrote(kind, path)
+        for output, path in images[0].outputs.items():
+            report.wrote(output, path)
     elif images:
         paths = [path for image in images for path in image.outputs.values()]
         folders = ", ".join(dict.fromkeys(str(path.parent) for path in paths))
@@ -47,20 +48,20 @@ def describe(summary: Summary, report: Report, plot: Path | None = None) -> None
 
 
 def _describe_image(image: ImageSummary, report: Report) -> None:
-    classes = [own for own in image.classes if own.pixels]
+    classes, kind = [own for own in image.classes if own.pixels], _elements(image).capitalize()
     report.add(
         f"Segmented {_size_text(image)} into {count(len(classes), 'class', 'classes')} "
         f"in {image.seconds:.3f} s.",
         **_facts(image),
     )
     if len(image.bands) <= _MOST_MEANS and not all(map(str.isdecimal, image.bands)):
-        report.add(f"Bands: {', '.join(image.bands)}.")
+        report.add(f"Bands: {', '.join(_band_names(image))}.")
     if classes:
         _add_classes(classes, image, report)
     if image.no_data:
-        report.add(f"Pixels with no data (label 0): {image.no_data:,}.")
+        report.add(f"{kind} with no data (label 0): {image.no_data:,}.")
     if (image.unfamiliar_share or 0) >= 0.001:
-        report.add(f"Pixels unlike any in training: {image.unfamiliar_share:.1%}.")
+        report.add(f"{kind} unlike any in training: {image.unfamiliar_share:.1%}.")
 
 
 def _describe_images(summary: Summary, report: Report) -> None:
@@ -98,24 +99,24 @@ def _add_classes(classes: list[ClassSummary], image: ImageSummary, report: Repor
     if any(own.name for own in classes):
         columns["name"] = [own.name or "" for own in classes]
     columns["colour"] = [own.colour for own in classes]
-    columns["pixels"] = [f"{own.pixels:,}" for own in classes]
+    columns[_elements(image)] = [f"{own.pixels:,}" for own in classes]
     columns["share"] = [f"{share:.1%}" for share in _shares(classes)]
     if image.unit:
         columns[image.unit] = [_number(own.size or 0) for own in classes]
     if objects := [own.objects for own in classes if own.objects is not None]:
         columns["objects"] = [f"{len(sizes):,}" for sizes in objects]
-        columns["median pixels"] = [f"{np.median(sizes):,.0f}" for sizes in objects]
+        columns[f"median {_elements(image)}"] = [f"{np.median(sizes):,.0f}" for sizes in objects]
     report.add_table([*columns], [[*row] for row in zip(*columns.values(), strict=True)])
     if classes[0].means is not None and len(image.bands) <= _MOST_MEANS:
         report.add("Each class's mean, by band:")
         rows = [[str(own.label), *map(_number, own.means or ())] for own in classes]
-        report.add_table(["class", *image.bands], rows)
+        report.add_table(["class", *_band_names(image)], rows)
 
 
 def _describe_accuracy(accuracy: Accuracy, source: str, key: str, report: Report) -> None:
     names = [name or str(n) for name, n in zip(accuracy.names, accuracy.labels, strict=True)]
     report.add(
-        f"Accuracy on {accuracy.confusion.sum():,} pixels of {source}: {accuracy.overall:.1%}.",
+        f"Accuracy on {accuracy.confusion.sum():,} {source}: {accuracy.overall:.1%}.",
         **{key: _scores(accuracy)},
     )
     if accuracy.matches:
@@ -184,10 +185,17 @@ def _shares(classes: list[ClassSummary]) -> list[float]:
     return [size / (sum(sizes) or 1) for size in sizes]
 
 
+def _elements(image: ImageSummary) -> str:
+    return "voxels" if len(image.shape) > 2 else "pixels"
+
+
+def _band_names(image: ImageSummary) -> list[str]:
+    return [f"band {band}" if band.isdecimal() else band for band in image.bands]
+
+
 def _size_text(image: ImageSummary) -> str:
-    kind = "voxels" if len(image.shape) > 2 else "pixels"
     bands = f" of {len(image.bands)} bands" if len(image.bands) not in (1, 3) else ""
-    return f"{' x '.join(map(str, reversed(image.shape)))} {kind}{bands}"
+    return f"{' x '.join(map(str, reversed(image.shape)))} {_elements(image)}{bands}"
 
 
 def _number(value: float) -> str:

@@ -116,6 +116,14 @@ def test_nifti_keeps_its_affine_and_takes_labels_in_any_orientation(shell):
     assert (facts["unit"], facts["classes"][1]["size"]) == ("mm³", 1080)
 
 
+def test_the_summary_of_a_volume_counts_voxels_and_names_its_band(shell):
+    nibabel.Nifti1Image(VOLUME.T, AFFINE).to_filename("a.nii")
+    text = shell.text(f"segment a.nii {KMEANS} -o out.nii")
+    assert "median voxels" in text
+    assert "pixel" not in text
+    assert "band 1" in text
+
+
 def test_the_fourth_axis_of_nifti_holds_channels(shell):
     nibabel.Nifti1Image(np.stack([VOLUME.T, VOLUME.T // 2], -1), AFFINE).to_filename("a.nii")
     facts = shell.json(f"segment a.nii {KMEANS} -o out.tif")
