@@ -24,6 +24,9 @@ cnp.import_array()
 
 cdef enum:
     FEW_ROWS = 4  # up to here, exact distances cost less than packing the centres
+    # So do this many pairs of very wide rows, whose tile and packed centres take tens of megabytes.
+    FEW_PAIRS = 128
+    VERY_WIDE = 16384
 
 cdef struct Job:
     int32_t* labels
@@ -103,6 +106,18 @@ cdef inline Centers[real]* centers_of(Prepared prepared, Scan[real]* _scan) noex
         return &prepared.doubles
 
 
+cdef inline bint is_exact(
+    const Source* source, Centers[real]* centers, bint has_distances
+) noexcept:
+    """Say whether to measure every pair in float64, without scores."""
+    # A distance must not depend on the call's size, and direct ones come from the scores.
+    if has_distances and not centers.is_large:
+        return False
+    cdef bint is_very_wide = source.n_features >= VERY_WIDE and not is_sparse(source)
+    cdef Py_ssize_t n_pairs = source.n_rows * centers.count
+    return source.n_rows <= FEW_ROWS or (is_very_wide and n_pairs <= FEW_PAIRS)
+
+
 cdef Prepared prepare(Scan[real]* scan, array, dict cache, bint has_distances):
     """Go only as far as these rows repay, unless the result is to be cached."""
     cdef const Source* source = scan.source
@@ -118,7 +133,7 @@ cdef Prepared prepare(Scan[real]* scan, array, dict cache, bint has_distances):
     prepared.owner, prepared.longest = [], longest
     cdef Centers[real]* centers = centers_of(prepared, scan)
     open_centers(centers, source, array, prepared.owner)
-    if cache is not None or source.n_rows > FEW_ROWS or (has_distances and not centers.is_large):
+    if cache is not None or not is_exact(source, centers, has_distances):
         pack_centers(centers, prepared.owner)
     if (cache is not None or source.n_rows >= MIN_SCREENED_ROWS) and can_screen(centers):
         encode_centers(&prepared.codes, centers, prepared.owner)
@@ -142,10 +157,10 @@ cdef Py_ssize_t run(real* out, rows, centers, labels, distances, int n_threads, 
     bind(&job.labels, labels, n)
     bind(&out, distances, n)
     job.distances = out
-    # A distance must not depend on the call's size, and direct ones come from the scores.
-    job.is_exact = n <= FEW_ROWS and (scan.centers.is_large or out == NULL)
+    job.is_exact = is_exact(scan.source, &scan.centers, out != NULL)
     if job.is_exact:
         plan_scan(&scan, 1, 1)
+        scan.capacity = FEW_ROWS  # without scores, rows need not come in whole tiles
         open_blocks(&scan, 0, 0, owner)
     else:
         open_packed_scan(&scan, n_threads, 0, owner)

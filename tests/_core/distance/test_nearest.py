@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,7 @@ from scipy import sparse
 
 from fastclust import nearest
 from fastclust._core.data.rows import as_rows
-from fastclust._core.distance.nearest import all_distances
+from fastclust._core.distance.nearest import all_distances, find_labels
 
 FLOATS = [np.float32, np.float64]
 # Rows, features, centres: both forms of the score, and every kind of ragged edge.
@@ -175,3 +177,17 @@ def test_cosine_ties_of_counts_go_to_the_lowest_index(isa, rng, d, dtype):
     centers[:, 0] += 1
     expected = ((X @ centers.T) ** 2 / (centers**2).sum(axis=1)).argmax(axis=1)  # one rounding
     assert_array_equal(nearest(X.astype(dtype), centers, metric="cosine")[0], expected)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_few_very_wide_rows_take_less_memory_than_themselves(isa, rng, order):
+    X = np.asarray(rng.standard_normal((10, 20_001)), order=order)
+    centers = rng.standard_normal((9, 20_001))
+    rows, expected = as_rows(X), reference.nearest(X, centers, 1)
+    assert_allclose(nearest(X, centers)[1], expected[1], rtol=1e-12)
+    tracemalloc.start()
+    labels = find_labels(rows, centers, 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(labels, expected[0])
+    assert peak < X.nbytes / 2
