@@ -73,6 +73,8 @@ class Pruner:
         if drift is None:
             self.choice, self.n_clusters = HamerlyBounds, len(centers)
             self.finer, self.threshold = self._plan()
+            if self.threshold and self.hamerly.copy is not None:  # finer bounds need its memory
+                self.hamerly.use_copy(self.rows, False)
         elif self.bounds and isinstance(self.bounds, self.choice):
             self.bounds.advance(drift)
             return self.bounds

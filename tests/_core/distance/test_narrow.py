@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from samples import AWKWARD, blobs
 
 from fastclust import KMeans
+from fastclust._core.data.rows import as_rows
 from fastclust._core.kmeans import bounds, pruning
 
 
@@ -54,3 +55,11 @@ def test_a_copy_is_kept_only_while_it_helps(rng, monkeypatch, offset, expected):
     assert calls == 2 * expected
     assert_array_equal(one.cluster_centers_, three.cluster_centers_)
     assert one.n_distances_ == three.n_distances_
+
+
+def test_a_copy_makes_way_for_finer_bounds(rng):
+    X = rng.standard_normal((2000, 64))
+    pruner = pruning.Pruner(as_rows(X), "auto", 1)
+    pruner.hamerly.use_copy(pruner.rows, True)
+    for k, has_copy in (20, True), (100, False):
+        assert (pruner.prepare(X[:k], None, None).copy is not None) == has_copy
