@@ -137,6 +137,22 @@ def test_wide_rows_are_searched_as_their_span_is(rng, dtype, init):
     assert wide.inertia_ == pytest.approx(plain.inertia_, rel=1e-4)
 
 
+@pytest.mark.parametrize("n_features", [3, 600])
+@pytest.mark.parametrize("far", [1e2, 1e6, 1e15])
+def test_remote_rows_leave_the_others_searched_as_well(rng, monkeypatch, n_features, far):
+    monkeypatch.setattr("fastclust._core.kmeans.fit.breathe", None)
+    axes = np.linalg.qr(rng.standard_normal((n_features, 3)))[0].T
+    X = (rng.standard_normal((60, 3)) @ axes).astype(np.float32)
+    remote = np.float32([[far], [far], [-30 * far]]) * axes[0].astype(np.float32)
+    alone, together = KMeans(6, random_state=0), KMeans(8, random_state=0)
+    assert together.fit(np.r_[X, remote]).inertia_ < 1.02 * alone.fit(X).inertia_
+
+
+def test_a_remote_group_may_need_several_centres(rng):
+    X = np.r_[rng.random((50, 2)), 1e9 + 100 * np.arange(6).reshape(3, 2)]
+    assert len(set(KMeans(6, random_state=0).fit(X).labels_[50:])) == 3
+
+
 def test_clusters_well_apart_need_no_search_but_a_remote_group_does(rng, monkeypatch):
     labels = np.arange(9000) % 4
     X = 20 * np.eye(4)[labels] + rng.standard_normal((9000, 4))

@@ -22,7 +22,10 @@ _N_SEARCHES = 2  # with the same work in all, four shorter ones end higher
 _MICRO_CLUSTERS = 40  # for each cluster
 _COARSE_SHARE = 0.35  # of the work, for the search among micro-clusters
 _MIN_INERTIA = 1e-10  # as a share of the total sum of squares: float32 cannot resolve less
-_MIN_SPAN_INERTIA = 1e3  # of a row, in roundings of the largest squared distance in a span
+_MAX_BLUR = 1e-3  # the share of the inertia that rounding in a span may make up
+# A row is remote from this share of the largest squared distance to the mean. The rows within the
+# same share of its own are its group.
+_REMOTE = 0.01
 _SPAN_ROWS, _SPAN_FEATURES = 512, 256  # finding the span takes rows^2 x features steps
 # Clusters lie well apart if removing any centre costs this many times the largest cluster's
 # inertia. Merging costs about half of that, and a split gains less than the inertia.
@@ -52,12 +55,12 @@ def search_swaps(
             return found
     ids = np.arange(rows.n_rows) if sample.weights is None else np.flatnonzero(sample.weights)
     if _is_wide(rows):
-        values, keys = _span(rows, ids, mean, n_threads)
+        values, keys, blur = _span(rows, ids, mean, n_threads)
         if start is not None:
             nearest, unused = find_labels(rows, start, n_threads)[ids], np.zeros((k, len(values.T)))
             start = means_by_label(Rows(values), nearest, None, unused, 1)
     else:
-        values, keys = rows.take(ids) - mean.astype(np.float64), None
+        values, keys, blur = rows.take(ids) - mean.astype(np.float64), None, 0.0
         start = None if start is None else start - mean.astype(np.float64)
     d, scale = values.shape[1], 2.0 ** -max(frexp(max(values.max(), -values.min()))[1], -1000)
     points = _padded(np.multiply(values, scale, out=values))
@@ -66,14 +69,26 @@ def search_swaps(
     if keys is None:
         keys = np.einsum("ij,j", points, np.sin(np.arange(1.0, points.shape[1] + 1) ** 2))
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    if len(firsts) <= k:
-        return None
     points = points[firsts]
     weights = np.bincount(inverse, None if sample.weights is None else sample.weights[ids])
     weights = np.maximum(weights / weights.max(), 1e-20)
-    starts = None
-    if start is not None:
-        starts = np.stack([_padded((start * scale).clip(-1e6, 1e6))] * _N_SEARCHES)
+    if len(points) > k:
+        start = None if start is None else _padded((start * scale).clip(-1e6, 1e6))
+        found, inertia = _search(points, d, weights, start, k, rng, n_threads)
+        total = np.einsum("ij,ij,i", points, points, weights)
+        if np.inf > inertia > max(_MIN_INERTIA * total, blur * scale * scale / _MAX_BLUR):
+            labels = np.zeros(rows.n_rows, np.int32)
+            labels[ids] = found[inverse]
+            return means_by_label(rows, labels, sample.weights, np.tile(mean, (k, 1)), n_threads)
+    return _search_without_remote_rows(sample, mean, k, rng, n_threads)
+
+
+def _search(
+    points: np.ndarray, d: int, weights: np.ndarray, start: np.ndarray | None, k: int,
+    rng: np.random.Generator, n_threads: int,
+) -> tuple[np.ndarray, float]:  # fmt: skip
+    """Return the labels of more than k distinct points, and their inertia."""
+    starts = None if start is None else np.stack([start] * _N_SEARCHES)
 
     def search(points: np.ndarray, weights: np.ndarray, work: float) -> tuple[np.ndarray, list]:
         labels = np.zeros((_N_SEARCHES, len(points)), np.int32)
@@ -92,17 +107,38 @@ def search_swaps(
             means = [means_by_label(Rows(micro), each, masses, micro[:k], 1) for each in coarse]
             starts, work = np.stack(means), work / 2
     results, inertias = search(points, weights, work)
-    found, inertia = results[np.argmin(inertias)], min(inertias)
-    squares = np.einsum("ij,ij->i", points, points, dtype=np.float64)
-    least = _MIN_INERTIA * (squares * weights).sum()
-    if _is_wide(rows):  # one far row blurs the coordinates of all
-        rounding = np.finfo(rows.dtype).eps * squares.max()
-        least = max(least, _MIN_SPAN_INERTIA * rounding * weights.sum())
-    if not np.inf > inertia > least:
+    return results[np.argmin(inertias)], min(inertias)
+
+
+def _search_without_remote_rows(
+    sample: Sample, mean: np.ndarray, k: int, rng: np.random.Generator, n_threads: int
+) -> np.ndarray | None:
+    """Give each remote group one centre, and search the other rows again.
+
+    Such rows, like codes for missing values, use up the precision that the others need.
+    """
+    rows = sample.rows
+    weights = np.ones(rows.n_rows) if sample.weights is None else sample.weights
+    left, labels, n_groups = weights.copy(), np.zeros(rows.n_rows, np.int32), 0
+    squares = row_costs(rows, mean[None], None, weights, n_threads)
+    least = _REMOTE * squares.max()
+    while squares.max() > least and n_groups < k - 1:
+        costs = row_costs(rows, rows.take([squares.argmax()]), None, left, n_threads)
+        if not costs.max() > _REMOTE * squares.max():  # these are the other rows
+            break
+        group, n_groups = (costs <= _REMOTE * squares.max()) & (left > 0), n_groups + 1
+        labels[group], left[group], squares[group] = n_groups, 0, 0
+    if not 0 < n_groups < k - 1:
         return None
-    labels = np.zeros(rows.n_rows, np.int32)
-    labels[ids] = found[inverse]
-    return means_by_label(rows, labels, sample.weights, np.tile(mean, (k, 1)), n_threads)
+    means = means_by_label(rows, labels, weights, np.tile(mean, (n_groups + 1, 1)), n_threads)
+    found = search_swaps(Sample(rows, left), means[0], None, k - n_groups, rng, n_threads)
+    if found is None:
+        return None
+    centers = np.vstack([found, means[1:]], dtype=rows.dtype)
+    labels = find_labels(rows, centers, n_threads)
+    errors = np.bincount(labels, weights * row_costs(rows, centers, labels, weights, n_threads), k)
+    needs_more_centers = errors[-n_groups:].max() > errors[:-n_groups].max()
+    return None if needs_more_centers else centers
 
 
 def _is_wide(rows: Rows) -> bool:
@@ -111,10 +147,11 @@ def _is_wide(rows: Rows) -> bool:
 
 def _span(
     rows: Rows, ids: np.ndarray, mean: np.ndarray, n_threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return coordinates with the rows' distances, and a key for each row that its copies share.
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return coordinates with the rows' distances, a key that copies of a row share, and the blur.
 
-    This is classical scaling (Torgerson, 1952).
+    This is classical scaling (Torgerson, 1952). Rounded distances give some axes a negative
+    variance. The blur is the most that dropping those adds to an inertia, with weights up to 1.
     """
     order = row_costs(rows, mean[None], None, None, n_threads)[ids].argsort(kind="stable")
     parts = [all_distances(rows, some, n_threads) for _, some in rows.chunks(ids[order])]
@@ -126,7 +163,7 @@ def _span(
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
     variances, axes = np.linalg.eigh(products)
-    return (axes * np.sqrt(variances.clip(0)))[keys], keys
+    return (axes * np.sqrt(variances.clip(0)))[keys], keys, -variances.clip(max=0).sum()
 
 
 def _clusters_well_apart(
