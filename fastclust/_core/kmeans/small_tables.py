@@ -17,6 +17,8 @@ from .seeding import kmeans_plusplus
 from .sums import means_by_label
 
 _MAX_ROWS, _MAX_VALUES = 20_000, 1 << 21
+# Past both of these, local moves end up to 2% higher in a tenth of the time.
+_MANY_ROWS, _MANY_CLUSTERS = 10_000, 256
 _MAX_WORK = 1e8  # of one search; a unit takes about two nanoseconds
 _N_SEARCHES = 2  # with the same work in all, four shorter ones end higher
 _MICRO_CLUSTERS = 40  # for each cluster
@@ -35,6 +37,8 @@ _MIN_PROBED_ROWS = 8192  # with fewer, the search takes too little time for a pr
 
 def is_small(rows: Rows, n_clusters: int, n_input_rows: int) -> bool:
     """Say whether the search suits these rows, and its work would go well beyond the seeding."""
+    if rows.n_rows > _MANY_ROWS and n_clusters >= _MANY_CLUSTERS and not rows.is_sparse:
+        return False
     n, d = rows.n_rows, rows.n_rows if _is_wide(rows) else rows.n_features
     is_plain = not (rows.is_cosine or rows.has_missing) and n_clusters > 1
     seeding = n * n_clusters * (3 + d / 8)
