@@ -197,6 +197,8 @@ CALLS = [
     *methods("KMeans cosine", "fit predict transform", new("fastclust.KMeans", K, metric="cosine")),
     *methods("MiniBatchKMeans", "fit partial_fit", new("fastclust.MiniBatchKMeans", K),
              THEIR_MINI_BATCH),
+    *methods("GaussianMixture", "fit predict predict_proba", new("fastclust.GaussianMixture", K),
+             new("sklearn.mixture.GaussianMixture", K), without(NARROW, "weights"), 10_000),
     *methods("BalancedKMeans", "fit assign", new("fastclust.BalancedKMeans", K)),
     Call("natural_breaks", function("fastclust.natural_breaks", one_column), None, LAYOUTS),
     Call("batch_kmeans", function("fastclust.batch_kmeans", lambda data: (data.X.T, K)),

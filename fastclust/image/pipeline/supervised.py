@@ -104,7 +104,8 @@ def _fit_network(
     if len(extractor.aspect) == 3:
         recipe = recipe._replace(**_IN_VOLUMES)
     trainer = _prepare(measured.table, classes, places[0], extractor, recipe, own_rng)
-    folds = validation.assign_folds(strokes, trainer.codes, _N_FOLDS, rng)
+    trials = validation.merge_repeated_marks(strokes, *places, classes)
+    folds = validation.assign_folds(trials, trainer.codes, _N_FOLDS, rng)
     confusion = _cross_validate(trainer, measured.table, folds, settings)
     trainer = augment(trainer, measured.table, is_narrow, extractor, not has_many, own_rng)
     model = trainer.fit(own_rng, settings.n_threads)

@@ -25,6 +25,7 @@ _FAINT = 0.1  # of the first component's variance
 _CHANCE = 1e-3
 _SMALLEST_CELL = 8
 _COVER = 0.6
+_SHARED_MARKS = 0.8  # under 1, since each image's pixels are sampled, and clouds hide some
 FAR_SPAN = 64  # labels this far apart are strokes, or lie in one part of the image
 _N_QUERIES, _N_WINDOWS = 384, 1280  # the held-out pixels, and those that classify them
 _LONGEST_STROKE = 256  # labels that cover the image are held out in squares of this side
@@ -86,6 +87,26 @@ def find_strokes(
     ends = np.nonzero(keys[found] == wanted)[1], found[keys[found] == wanted]
     graph = coo_array((np.ones(len(ends[0])), ends), shape=(len(keys),) * 2)
     return np.asarray(connected_components(graph, directed=False)[1][places], np.intp)
+
+
+def merge_repeated_marks(
+    strokes: np.ndarray, owners: np.ndarray, indices: np.ndarray, classes: np.ndarray
+) -> np.ndarray:
+    """Give one number to a stroke and its copies on other images, such as other dates of a scene.
+
+    Images share their marks if most of one's marked cells have the same class on an earlier one.
+    """
+    keys = _keys(classes.astype(np.int64), indices // _SMALLEST_CELL)[0]
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    twins = firsts[places]  # the pixels are in the images' order
+    is_repeat = owners[twins] != owners
+    is_shared = np.bincount(owners, is_repeat) > _SHARED_MARKS * np.bincount(owners)
+    copies = np.flatnonzero(is_repeat & is_shared[owners])
+    if not len(copies):
+        return strokes
+    ends = strokes[copies], strokes[twins[copies]]
+    graph = coo_array((np.ones(len(copies)), ends), shape=(strokes.max() + 1,) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][strokes], np.intp)
 
 
 def split_lone_groups(

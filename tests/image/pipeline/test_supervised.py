@@ -237,3 +237,15 @@ def test_a_faint_component_counts_only_if_nothing_else_tells_the_classes_apart(r
     light = 100 + 600 * np.random.default_rng(1).random((6, 18)).repeat(10, 0).repeat(10, 1)
     image = light[..., None] + rng.normal(truth[..., None] * [0, 5, -5], 1)
     assert np.mean(segment(image, labels=marks) == truth) > 0.98
+
+
+def test_marks_that_dates_share_do_not_vouch_for_themselves():
+    """Each square has a colour of its own and a random class, so the true recall is a half."""
+    recalls = []
+    for rng in map(np.random.default_rng, range(3)):
+        colours, classes = rng.uniform(0, 255, (8, 8, 3)), rng.integers(1, 3, (8, 8))
+        image = colours.repeat(16, 0).repeat(16, 1)
+        marks = np.kron(classes, np.pad(np.ones((6, 6), int), 5))
+        dates = [image + rng.normal(0, 2, image.shape) for _ in range(3)]
+        recalls.append(ImageSegmenter().fit(dates, [marks] * 3).recall_)
+    assert np.mean(recalls) < 0.58
