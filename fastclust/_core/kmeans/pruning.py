@@ -24,6 +24,7 @@ _LEAST_WORK = 100_000  # rows x centres x features: a smaller step is quicker th
 _LEAST_FINER_WORK = 2_000_000  # the same, for setting up the finer ones
 _COPY_CENTERS, _COPY_FEATURES = 12, 8  # with fewer, a float32 copy saves less than it takes to make
 _COPY_CHANGES = 0.02  # the share of changing rows that promises enough steps to repay it
+_COPY_OFFSET = 100  # times the centres' range: any farther from zero, float32 decides too few rows
 
 
 def should_prune(rows: Rows, n_clusters: int, algorithm: str = "auto") -> bool:
@@ -73,6 +74,8 @@ class Pruner:
         if drift is None:
             self.choice, self.n_clusters = HamerlyBounds, len(centers)
             self.finer, self.threshold = self._plan()
+            if self.may_copy and np.abs(centers).max() / _COPY_OFFSET > np.ptp(centers, 0).max():
+                self.may_copy = self.hamerly.copy is not None  # one in use is judged by its effort
             if self.threshold and self.hamerly.copy is not None:  # finer bounds need its memory
                 self.hamerly.use_copy(self.rows, False)
         elif self.bounds and isinstance(self.bounds, self.choice):

@@ -35,7 +35,7 @@ def test_a_copy_changes_no_result(isa, rng, monkeypatch, kind):
             pruner.hamerly.use_copy(pruner.rows, True)
             pruner.forget()
 
-    monkeypatch.setattr(pruning.Pruner, "_choose_copy", always)
+    monkeypatch.setattr(pruning.Pruner, "choose", always)
     X = np.asarray(KINDS[kind](rng, (8001, 13)), np.float64)
     options = {"init": X[:21], "tol": 0, "max_iter": 12}
     copied, plain = (KMeans(21, algorithm=a, **options).fit(X) for a in ("auto", "lloyd"))
@@ -43,13 +43,15 @@ def test_a_copy_changes_no_result(isa, rng, monkeypatch, kind):
     assert_array_equal(copied.cluster_centers_, plain.cluster_centers_)
 
 
-@pytest.mark.parametrize(("offset", "expected"), [(0, [True]), (1e9, [True, False])])
-def test_a_copy_is_kept_only_while_it_helps(rng, monkeypatch, offset, expected):
+@pytest.mark.parametrize(
+    ("scale", "offset", "expected"), [(1, 0, [True]), (1, 1e4, []), (1e30, 0, [True, False])]
+)
+def test_a_copy_is_kept_only_while_it_helps(rng, monkeypatch, scale, offset, expected):
     calls, use_copy = [], bounds.HamerlyBounds.use_copy
     monkeypatch.setattr(
         bounds.HamerlyBounds, "use_copy", lambda *args: (calls.append(args[2]), use_copy(*args))
     )
-    X = rng.standard_normal((8001, 13)) + offset
+    X = rng.standard_normal((8001, 13)) * scale + offset
     options = {"init": X[:21], "tol": 0, "max_iter": 12}
     one, three = (KMeans(21, n_threads=n, **options).fit(X) for n in (1, 3))
     assert calls == 2 * expected
