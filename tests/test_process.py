@@ -90,7 +90,7 @@ def test_a_kernel_that_is_not_built_says_so(tmp_path):
     source, copy = Path(_kernels.__file__).parent, tmp_path / "partial"
     if not (source / "base" / "reader.pyx").exists() or not list(source.glob("cpu.*")):
         pytest.skip("needs kernels that were built in the source folder")
-    copy_without(source, copy, "reader.*.so", "reader.*.pyd")
+    copy_without(source, copy, "reader.*.so", "reader*.pyd")
     error = run("import partial; partial.reader", PYTHONPATH=str(tmp_path)).stderr
     assert "reader is not built yet" in error
     assert "run.py build" in error

@@ -62,7 +62,7 @@ def test_every_format_that_rasterio_writes(tmp_path):
             try:
                 rasterio.shutil.copy(source, path, driver=driver, strict=True)
                 with rasterio.open(path) as dataset:
-                    dataset.read(1)
+                    dataset.read()
             except Exception:  # the format does not take this image
                 continue
             assert_reads_as_gdal(path)
