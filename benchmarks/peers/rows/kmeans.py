@@ -197,8 +197,9 @@ CASES = [
     *races("K7", ["1000x8 k5"], 5, LLOYD, against="sklearn"),
     *races("K8", ["1Mx16 k32", "200kx128 k256"], 4, MINI_BATCH, prefix="mini-batch "),
     *races("K8", ["tfidf k20", "tfidf k100"], 2, FROM_START),
-    *[
-        Race("Q1", name, 1, partial(labelled_set, name), SEEDS, count_found, check_found, "sklearn")
+    *[  # The time allowed is a third of scikit-learn's ten starts, and it makes one here.
+        Race("Q1", name, 0.3, partial(labelled_set, name), SEEDS, count_found, check_found,
+             "sklearn")
         for name in LABELLED_SETS
     ],
-]
+]  # fmt: skip
