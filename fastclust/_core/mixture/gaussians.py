@@ -58,6 +58,16 @@ class Gaussians(NamedTuple):
         return PackedMixture(norm, roots, penalties.astype(dtype), missing_scores, offset)
 
 
+def moments_by_share(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the classes' sizes, means and variances, given shares[class, i] of one feature.
+
+    This is the M-step for a caller that changes the posteriors first, as by a spatial prior.
+    """
+    sizes = shares.sum(axis=1) + 1e-6
+    means = (shares * values).sum(axis=1) / sizes
+    return sizes, means, (shares * (values - means[:, None]) ** 2).sum(axis=1) / sizes
+
+
 def in_float64(rows: Rows) -> Rows:
     """Return the same rows, which kernels then read in float64. Nothing is copied."""
     return rows if rows.dtype.itemsize == 8 else rows.like(rows.data, is_double=True)

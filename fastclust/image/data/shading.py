@@ -12,7 +12,12 @@ import numpy as np
 
 from ... import _kernels
 from ..._core.data.rows import Rows
-from ..._core.mixture.gaussians import Gaussians, describe_rows, mean_log_likelihood
+from ..._core.mixture.gaussians import (
+    Gaussians,
+    describe_rows,
+    mean_log_likelihood,
+    moments_by_share,
+)
 from .pixels import Pixels
 from .sampling import Sample, sample_pixels
 from .source import ImageSource
@@ -156,10 +161,9 @@ def _fit_mixture(brightness: np.ndarray, count: int, terms: np.ndarray | None) -
     shares = np.abs(brightness - means[:, None]).argmin(axis=0) == np.arange(count)[:, None]
     logs, coefficients = np.zeros(len(brightness)), np.zeros(1)
     for _ in range(_N_STEPS if count > 1 else 4):
-        corrected, sizes = brightness * np.exp(-logs), shares.sum(axis=1) + 1e-9
-        means = (shares * corrected).sum(axis=1) / sizes
-        squares = (corrected - means[:, None]) ** 2
-        variances = (shares * squares).sum(axis=1) / sizes + 1e-4  # brightness is about 1
+        corrected = brightness * np.exp(-logs)
+        sizes, means, variances = moments_by_share(corrected, shares)
+        variances += 1e-4  # brightness is about 1
         rows = Rows(corrected[:, None])
         model = Gaussians(sizes, means[:, None], variances[:, None] ** -0.5)
         shares = describe_rows(rows, model, "by class", 1)

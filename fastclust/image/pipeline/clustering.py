@@ -5,7 +5,7 @@ import numpy as np
 from ..._core.data.rows import as_rows
 from ..._core.fuzzy.fit import fit_fuzzy
 from ..._core.kmeans.fit import fit_kmeans
-from ..._core.mixture.gaussians import Gaussians, describe_rows
+from ..._core.mixture.gaussians import Gaussians, describe_rows, moments_by_share
 from ...cluster._k_search import Search
 from ...cluster.fuzzy import FuzzyCMeans
 from ...kohonen.som import SelfOrganizingMap
@@ -72,9 +72,8 @@ def fit_mixture(
     shares = (classes == np.arange(count)[:, None]).astype(np.float32)
     pixels = as_rows(np.vstack([values, neighbours.T]).reshape(-1, 1))
     for _ in range(_N_EM_STEPS):
-        sizes = shares.sum(axis=1) + np.float32(1e-6)
-        means = (shares * values).sum(axis=1) / sizes
-        variances = (shares * (values - means[:, None]) ** 2).sum(axis=1) / sizes + 1e-6
+        sizes, means, variances = moments_by_share(values, shares)
+        variances += 1e-6
         variances *= (np.average(variances, weights=sizes) / variances) ** _POOLING
         model = Gaussians(sizes, means[:, None], variances[:, None] ** -0.5)
         posteriors = describe_rows(pixels, model, "by class", settings.n_threads)
