@@ -242,7 +242,7 @@ class CenterClusterer(CentersMixin, ClusterMixin, RowEstimator):
 
     @reads
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return the opposite of the inertia of X, so that higher is better."""
+        """Return minus the weighted inertia of X, so that higher is better."""
         rows, centers = self._rows_and_centers(X, allow_chunked=True)
         n_threads = resolve_threads(self.n_threads)
         return -rows.fold(nearest_cost, rows.weigh(sample_weight), centers, n_threads=n_threads)

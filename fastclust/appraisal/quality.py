@@ -48,6 +48,7 @@ class QualityIndex(TransformerMixin, Estimator):
     bases_ : dict
         The base of each benefit and cost, and of the price.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

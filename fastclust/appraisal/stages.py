@@ -32,6 +32,7 @@ class Appraisal:
     Attributes
     ----------
     quality, inverse_price : ndarray
+        The two scores, as given in X or computed by the index. Higher is better.
     merit : ndarray
         Their weighted mean.
     promising_target, grade_target : ndarray
@@ -39,7 +40,7 @@ class Appraisal:
     perceptron : bool ndarray
         True for promising.
     competitive, lvq : ndarray
-        Grades.
+        The grades from the competitive layer and from LVQ.
     disagreement : bool ndarray
         The two grades differ, or the perceptron differs from them on whether it is promising.
     grade : ndarray
@@ -100,11 +101,14 @@ def three_stage(
     shares : three floats, default=(0.3, 0.5, 0.2)
         The grades' shares of LVQ's prototypes, and of the objects where grades are derived.
     n_prototypes : int, default=4
+        The number of LVQ's prototypes, at least one for each grade.
     random_state : int, Generator, RandomState or None, default=0
+        Seeds the order in which the competitive layer and LVQ take the objects.
 
     Returns
     -------
     result : Appraisal
+        Each object's final `grade`, what each stage said, and the fitted models.
 
     Examples
     --------

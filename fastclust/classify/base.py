@@ -32,7 +32,7 @@ class SupportClassifier(RowClassifier):
 
     @reads
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return each row's support for each of `classes_`. They sum to 1."""
+        """Return each row's support for each of `classes_`: scores from 0 to 1 that sum to 1."""
         return self._supports(self._read_rows(X, reset=False)).T
 
     @reads

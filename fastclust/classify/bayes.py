@@ -45,15 +45,24 @@ class GaussianBayes(SupportClassifier):
         The weight, from 0 to 1, of the pooled covariance in each class's own. "auto" takes
         (features / rows of the class)², at most 1, so that small classes stay usable.
     n_threads : int, optional
-        By default, all the cores that the process may use.
+        By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
         Show a progress bar.
 
     Attributes
     ----------
-    classes_, class_prior_ : arrays of shape (n_classes,)
+    classes_ : array of shape (n_classes,)
+        The labels in y, sorted.
+    class_prior_ : array of shape (n_classes,)
+        `priors`, or else each class's share of the training rows.
     means_ : array of shape (n_classes, n_features)
+        Each class's mean.
     covariances_ : array of shape (n_classes, n_features, n_features)
+        Each class's covariance matrix, after shrinkage.
+    n_features_in_ : int
+        The number of features seen in the fit.
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
 
     Examples
     --------

@@ -30,8 +30,9 @@ _MAX_HELD_OUT = 20_000  # enough to measure an accuracy within 0.4%
 class FusionClassifier(SupportClassifier):
     """Fuses the supports of several classifiers, each weighed by its importance.
 
-    A quarter of the rows is held out to learn the importances and choose the rule. The
-    classifiers are then fitted again on all rows.
+    A support is a classifier's score for a class, from its `predict_proba`. A quarter of the rows,
+    up to about 20,000, is held out to learn the importances and choose the rule. The classifiers
+    are then fitted again on all rows.
 
     Parameters
     ----------
@@ -45,20 +46,30 @@ class FusionClassifier(SupportClassifier):
     importances : "auto" or array-like, default="auto"
         One number from 0 to 1 for each classifier. "auto" learns them from held-out accuracy.
     random_state : int, Generator or RandomState, default=0
-        For the held-out rows and the default classifiers.
+        Seeds the choice of held-out rows, and the default classifiers.
     n_threads : int, optional
-        By default, all the cores that the process may use.
+        By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
         Show a progress bar.
 
     Attributes
     ----------
-    classes_, class_prior_ : arrays of shape (n_classes,)
+    classes_ : array of shape (n_classes,)
+        The labels in y, sorted.
+    class_prior_ : array of shape (n_classes,)
+        Each class's share of the training rows.
     estimators_ : list of fitted classifiers
+        Copies of `estimators`, or the default six, fitted to all rows.
     importances_ : array of shape (n_estimators,)
+        Each classifier's weight in the fusion, from 0 to 1.
     accuracies_ : array of shape (n_estimators,) or None
-        On the held-out rows. None if both `rule` and `importances` are given.
+        Each classifier's on the held-out rows. None if both `rule` and `importances` are given.
     rule_ : str
+        The rule in use: `rule`, or the one that "auto" chose.
+    n_features_in_ : int
+        The number of features seen in the fit.
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
 
     Examples
     --------

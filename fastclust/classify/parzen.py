@@ -43,21 +43,30 @@ class ParzenClassifier(SupportClassifier):
         With more rows than this, k-means on a sample of each class gives weighted prototypes that
         stand for them, which bounds the cost of a prediction. Each class keeps at least one.
     random_state : int, Generator or RandomState, default=0
+        Seeds the search for bandwidths, and the k-means that gives prototypes.
     n_threads : int, optional
-        By default, all the cores that the process may use.
+        By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
         Show a progress bar.
 
     Attributes
     ----------
-    classes_, class_prior_ : arrays of shape (n_classes,)
+    classes_ : array of shape (n_classes,)
+        The labels in y, sorted.
+    class_prior_ : array of shape (n_classes,)
+        Each class's share of the training rows.
     bandwidth_ : array of shape (n_features,)
         The windows' standard deviations, in the units of X.
     prototypes_ : array of shape (n_prototypes, n_features)
         The windows' centres, sorted by class.
     prototype_counts_ : array of shape (n_classes,)
+        The number of each class's prototypes.
     weights_ : array of shape (n_prototypes,)
         The number of training rows that each prototype stands for.
+    n_features_in_ : int
+        The number of features seen in the fit.
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
 
     Examples
     --------

@@ -41,6 +41,7 @@ class Perceptron(RowClassifier):
     Parameters
     ----------
     max_epochs : int, default=1000
+        The most passes over the rows, in each try.
     n_threads : int, optional
         For prediction; training is sequential.
     verbose : int, default=0
@@ -49,13 +50,18 @@ class Perceptron(RowClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The labels in y, sorted.
     coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two classes
+        Each neuron's weights w, in the units of X.
     intercept_ : ndarray of shape (1,) or (n_classes,)
+        Each neuron's bias b.
     converged_ : bool
-        Whether the weights classify every training row correctly.
+        Whether the weights classify every training row correctly, apart from any wild rows that a
+        second try left out.
     n_iter_ : int
         The epochs that changed the weights.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

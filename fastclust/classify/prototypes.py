@@ -33,9 +33,9 @@ _TOLERANCE = 1e-4  # of the centres' squared moves in standard scores, as in KMe
 
 
 class PrototypeClassifier(SupportClassifier):
-    """Supports from the distance to each class's nearest prototype, in standard scores.
+    """Classify rows by the distance to each class's nearest prototype, in standard scores.
 
-    The supports are fuzzy c-means memberships of those distances, with the fuzzifier 1.25.
+    `predict_proba` gives fuzzy c-means memberships of those distances, with the fuzzifier 1.25.
     Distances skip NaN, training rows have it filled by their class's mean, and a row with nothing
     observed gets the priors.
 
@@ -45,20 +45,32 @@ class PrototypeClassifier(SupportClassifier):
         Where the prototypes come from: `FuzzyCMeans` on each class, one `SelfOrganizingMap` whose
         units take the commonest class of their rows, `KMeans` on each class, or `LVQ`.
     prototypes_per_class : int, default=32
-        A class gets at most one for every four of its rows. A map has as many units in all.
+        A class gets at most one for every four of its rows. A map has about as many units as
+        all classes together.
     random_state : int, Generator or RandomState, default=0
+        Seeds the `method` that places the prototypes.
     n_threads : int, optional
-        By default, all the cores that the process may use.
+        By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
         Show a progress bar.
 
     Attributes
     ----------
-    classes_, class_prior_ : arrays of shape (n_classes,)
+    classes_ : array of shape (n_classes,)
+        The labels in y, sorted.
+    class_prior_ : array of shape (n_classes,)
+        Each class's share of the training rows.
     prototypes_ : array of shape (n_prototypes, n_features)
         Sorted by class, in the units of X.
     prototype_counts_ : array of shape (n_classes,)
+        The number of each class's prototypes.
     mean_, scale_ : arrays of shape (n_features,)
+        Each feature's mean and standard deviation, without wild values. Distances are measured
+        between the standard scores ``(X - mean_) / scale_``.
+    n_features_in_ : int
+        The number of features seen in the fit.
+    feature_names_in_ : ndarray of str
+        Set if X has column names.
 
     Examples
     --------
@@ -108,7 +120,10 @@ class PrototypeClassifier(SupportClassifier):
 
     @classmethod
     def from_prototypes(cls, prototypes: ArrayLike, labels: ArrayLike, **options: Any) -> Self:
-        """Return a classifier with these prototypes, which measures in the units of X."""
+        """Return a classifier with these prototypes, which measures in the units of X.
+
+        `labels` holds each prototype's class, and `options` go to the constructor.
+        """
         self = cls(**options)
         rows, codes = self._read_labelled(prototypes, labels)
         self.prototypes_ = rows.take(np.argsort(codes, kind="stable")).astype(np.float64)

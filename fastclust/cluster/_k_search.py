@@ -36,6 +36,7 @@ class Choice(namedtuple("Choice", ["k", "scores", "estimator", "at_edge"])):
     Attributes
     ----------
     k : int
+        The number of clusters that was chosen.
     scores : dict
         The index for each k that was tried.
     estimator : estimator

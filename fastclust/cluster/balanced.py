@@ -31,6 +31,7 @@ class BalancedKMeans(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     size_min, size_max : int, "auto" or None, default="auto"
         The fewest and the most rows of a cluster. If both are "auto", the sizes are equal, or
         differ by one row. Otherwise "auto" and None set no limit. Sizes count rows, whatever
@@ -41,11 +42,15 @@ class BalancedKMeans(CenterClusterer):
         The number of starts. They compete on samples of a large table. "auto" is 1 to 10, fewer
         where the clusters are many.
     max_iter : int, default=300
+        The most iterations of a start, on each sample and then on all rows. Each moves the centres
+        to the means of their rows, and shares out the rows again within the limits.
     tol : float, default=1e-4
         Stop when moving the centres would lower the inertia by less than about this share. On a
         small table the best start then goes on until no label changes.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: rows count by direction, and centres have length 1.
     random_state : int, Generator or RandomState, optional
+        Seeds the starts and the samples on which they compete. An int makes the result repeatable.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
@@ -54,6 +59,7 @@ class BalancedKMeans(CenterClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        Row i is the centre of the cluster with the label i.
     labels_ : int32 ndarray of shape (n_rows,)
         The labels of the lowest inertia for these centres, among all that meet the limits. A row of
         NaN gets -1, and counts toward no size.
@@ -63,6 +69,7 @@ class BalancedKMeans(CenterClusterer):
     n_iter_ : int
         The iterations over all rows.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 
@@ -135,7 +142,8 @@ class BalancedKMeans(CenterClusterer):
     ) -> np.ndarray:
         """Share a batch of rows among the fitted centres, at the lowest inertia within limits.
 
-        The limits count the rows of this batch alone. If neither is given, they are the model's.
+        Return each row's cluster. `size_min` and `size_max` count the rows of this batch alone. If
+        neither is given, they are the model's. `sample_weight` scales the rows' distances.
         """
         rows, centers = self._rows_and_centers(X)
         n_threads, weights = resolve_threads(self.n_threads), rows.weigh(sample_weight)

@@ -49,13 +49,16 @@ def batch_kmeans(
     n_clusters : int
         A table with fewer distinct rows repeats a centre, which no row's label names.
     sample_weight : array-like of shape (n_tables, n_rows) or (n_rows,), optional
+        How much each row counts. A single list of weights serves every table.
     random_state : int, Generator or RandomState, optional
+        Seeds `KMeans`, for tables of several features. An int makes the result repeatable.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
 
     Returns
     -------
     centers : ndarray of shape (n_tables, n_clusters) or (n_tables, n_clusters, n_features)
+        Each table's centres, with an axis of features if X has one.
     labels : int32 ndarray of shape (n_tables, n_rows)
         Each row's nearest centre in its own table; -1 for a row of NaN.
 

@@ -38,6 +38,7 @@ def natural_breaks(
     sample_weight : array-like of the shape of `values`, optional
         How much each value counts, such as a district's area. A weight of 0 leaves it out.
     n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
 
     Returns
     -------

@@ -30,6 +30,7 @@ def choose_k(
     Parameters
     ----------
     X : array-like of shape (n_rows, n_features)
+        The rows to cluster. For a pipeline, the table that its first step takes.
     estimator : clusterer or Pipeline, optional
         One with `n_clusters` and `cluster_centers_`, or a pipeline that ends in one; by default
         `KMeans`. It is left as it is, and its `n_threads` and `verbose` apply to the search.
@@ -42,6 +43,7 @@ def choose_k(
         takes the silhouette if that finds clear groups. Otherwise it takes the stable partition
         whose silhouette most exceeds that of data without groups.
     sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts. By default, all count the same.
 
     Returns
     -------

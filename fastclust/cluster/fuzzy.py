@@ -46,6 +46,8 @@ class FuzzyCMeans(CenterClusterer):
         function of ``(X, n_clusters, random_state)`` that returns them. Given centres are used as
         they are, unless some coincide.
     max_iter : int, default=300
+        The most iterations at each `m` that is tried. Each computes the memberships, and moves the
+        centres to the means that those weight.
     tol : float, default=1e-4
         Stop when the centres' summed squared moves fall to `tol` times the features' mean variance.
     noise : bool or float, default=False
@@ -55,6 +57,7 @@ class FuzzyCMeans(CenterClusterer):
         Cluster again the rows whose highest membership is under this threshold, and append the
         centres that stand apart from the others. True takes the most ambiguous tenth of the rows.
     random_state : int, Generator or RandomState, optional
+        Seeds the start and any second pass. An int makes the result repeatable.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
@@ -67,13 +70,18 @@ class FuzzyCMeans(CenterClusterer):
     labels_ : int32 ndarray of shape (n_rows,)
         Always equal to ``predict(X)``; -1 for noise and for a row of NaN.
     m_ : float
+        The fuzzifier in use: `m`, or the one that "auto" chose.
     objective_ : float
+        The weighted sum of ``membership ** m * distance ** 2`` over all rows and clusters.
     noise_distance_ : float or None
+        The noise cluster's distance from every row. None without `noise`.
     scales_, norm_factors_ : ndarray or None
         The distance from x to centre c is ``|norm_factors_[c] @ ((x - c) * scales_)|``. Under
         "mahalanobis" there is one factor for all, and None stands for the identity.
     n_iter_ : int
+        The iterations at `m_`.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 
@@ -168,7 +176,7 @@ class FuzzyCMeans(CenterClusterer):
 
     @reads
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return the opposite of the objective on X, so that higher is better."""
+        """Return minus the weighted objective on X, so that higher is better."""
         rows, model = self._rows_and_model(X)
         n_threads = resolve_threads(self.n_threads)
         return -rows.fold(fuzzy_cost, rows.weigh(sample_weight), model, n_threads=n_threads)

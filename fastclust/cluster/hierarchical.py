@@ -40,10 +40,15 @@ def hierarchical_centers(
     X : array-like or sparse matrix of shape (n_rows, n_features)
         It may be larger than memory, as for `KMeans`.
     n_clusters : int
+        The number of centres.
     sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts. By default, all count the same.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: rows count by direction, and centres have length 1.
     random_state : int, Generator or RandomState, optional
+        Seeds the samples and the starts of both levels. An int makes the result repeatable.
     n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
 
     Returns
     -------

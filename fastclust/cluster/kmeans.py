@@ -36,6 +36,8 @@ class KMeans(CenterClusterer):
         Runs from different starts, of which the best is kept. "auto" is 1, or 10 for random or
         callable starts that are not refined.
     max_iter : int, default=300
+        The most iterations of a run, not counting the search of `refine`. Each gives every row its
+        nearest centre, and moves each centre to the mean of its rows.
     tol : float, default=1e-4
         Stop when the centres' summed squared moves fall to `tol` times the features' mean
         variance, or when no label changes. A refined fit of many clusters also stops when a
@@ -52,6 +54,7 @@ class KMeans(CenterClusterer):
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means: rows count by direction, and centres have length 1.
     random_state : int, Generator or RandomState, optional
+        Seeds the start and the search of `refine`. An int makes the result repeatable.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
@@ -60,15 +63,18 @@ class KMeans(CenterClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        Row i is the centre of the cluster with the label i.
     labels_ : int32 ndarray of shape (n_rows,)
         Always equal to ``predict(X)``; -1 for a row of NaN.
     inertia_ : float
         The weighted sum over all rows of the squared distance, or the cosine distance, to the
         nearest centre.
     n_iter_ : int
+        The iterations of the run that was kept, with any rounds of "hartigan".
     n_distances_ : int
         The distances between rows and centres that those iterations took.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

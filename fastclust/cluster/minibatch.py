@@ -45,7 +45,7 @@ class MiniBatchKMeans(CenterClusterer):
     n_init : int or "auto", default="auto"
         Runs from different starts, of which the best is kept. "auto" is 1.
     max_iter : int, default=100
-        Draw at most this many times the number of rows.
+        The most passes over X that the batches of `fit` may add up to.
     tol : float, default=1e-2
         Stop when, over the later half of the steps, the centres' mean squared move is within
         `tol` times the rows' mean squared distance to their centre.
@@ -53,7 +53,9 @@ class MiniBatchKMeans(CenterClusterer):
         Improve the start as `KMeans` does. "auto" refines up to 64 clusters of dense rows, unless
         you give the start.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: rows count by direction, and centres have length 1.
     random_state : int, Generator or RandomState, optional
+        Seeds the start and the choice of rows for each batch. An int makes the result repeatable.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
@@ -62,6 +64,7 @@ class MiniBatchKMeans(CenterClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        Row i is the centre of the cluster with the label i.
     labels_ : int32 ndarray of shape (n_rows,)
         Equal to ``predict(X)`` for the X of the latest call; -1 for a row of NaN.
     inertia_ : float
@@ -74,6 +77,7 @@ class MiniBatchKMeans(CenterClusterer):
     n_iter_ : int
         The passes over X that the batches of `fit` came to, rounded up.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

@@ -24,8 +24,9 @@ class ClusterProfile(Profiles):
     Attributes
     ----------
     labels : list
-        The clusters, in the order of the next six attributes.
+        The clusters' labels, sorted. All values by cluster come in this order.
     sizes, shares : ndarray
+        Each cluster's number of rows, and its share of all the rows that have a cluster.
     names : list of str
         A few words on what sets each cluster apart.
     traits, other_traits : list
@@ -33,6 +34,10 @@ class ClusterProfile(Profiles):
         median or share, the clusters' `values`, and their `effects` in standard deviations.
     typical_rows : list of list of int
         The positions of the three rows nearest to each centre.
+    examples : dict
+        The telling cells of each typical row, by its position.
+    stability : ndarray or None
+        As given to `profile_clusters`.
     distances, outlier_scores : ndarray of shape (n_rows,)
         A row's distance from its cluster's mean, after `TableEncoder`; and that over the median
         distance in the cluster. A row of a tiny cluster is scored from the nearest larger one.
@@ -81,6 +86,7 @@ def profile_clusters(
     Returns
     -------
     profile : ClusterProfile
+        The clusters' sizes, names, traits and typical rows. Print it, or call its `to_html`.
 
     Examples
     --------

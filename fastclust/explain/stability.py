@@ -31,10 +31,14 @@ def cluster_stability(
         One with `predict`, which is left as it is. If it is not fitted, a copy is. For a map with
         `n_groups`, the clusters are the groups.
     X : array-like or frame
+        The rows that the estimator was fitted to, or is to be.
     n_resamples : int, default=20
+        The number of bootstrap samples. Each takes one fit.
     max_rows : int, default=10000
         A longer X is judged by an even sample of this size.
     random_state : int, Generator or RandomState, default=0
+        Seeds the bootstrap samples and the fits to them. A fit to all of X uses the estimator's own
+        seed.
 
     Returns
     -------

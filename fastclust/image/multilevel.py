@@ -75,11 +75,15 @@ class MultilevelFCM(Estimator):
     block_sizes_ : list of int
         The side of each level's blocks.
     work_saved_ : float
-        1 less the number of settled blocks and single pixels over the number of pixels.
+        The share of decisions that blocks spared: 1 - (settled blocks + single pixels) / pixels.
     cluster_centers_ : ndarray of shape (n_classes, n_channels)
         Row i belongs to class i + 1.
     m_ : float
-    n_iter_, n_channels_ : int
+        The fuzzifier in use: `m`, or the one that "auto" chose.
+    n_iter_ : int
+        The iterations of the fuzzy c-means that gave the centres.
+    n_channels_ : int
+        The number of the image's channels.
 
     Examples
     --------
@@ -148,7 +152,7 @@ class MultilevelFCM(Estimator):
 
     @reads
     def predict(self, image: ArrayLike | Image.Image, mask: ArrayLike | None = None) -> np.ndarray:
-        """Return the label image under the fitted centres."""
+        """Return the label image under the fitted centres, with 0 where `mask` is false."""
         check_is_fitted(self)
         pixels, shape = self._read(image, mask)
         return self._segment(pixels)[0].reshape(shape)

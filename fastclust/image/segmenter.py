@@ -81,6 +81,7 @@ class ImageSegmenter(Estimator):
     channel_axis : int, None or "auto", default="auto"
         The axis of an array that holds the channels, or None for a grey image or volume.
     random_state : int, Generator or RandomState, default=0
+        Seeds the samples of pixels, the clustering and the training of the classifier.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
@@ -90,7 +91,10 @@ class ImageSegmenter(Estimator):
     ----------
     classes_ : array of shape (n_classes_,)
         The numbers in `labels`, or 1, 2, ... from dark to light.
-    n_classes_, n_channels_ : int
+    n_classes_ : int
+        The number of classes that were learnt or found.
+    n_channels_ : int
+        The number of the image's channels, with any `empty_bands_`.
     colours_ : array of shape (n_classes_, n_channels_)
         Each class's mean over its training pixels, of which there are about 16,384 at most.
     confusion_matrix_ : array of shape (n_classes_, n_classes_), or None
@@ -102,14 +106,19 @@ class ImageSegmenter(Estimator):
     narrow_classes_ : tuple of int
         The classes that smoothing would erase, and so leaves alone.
     shading_ : bool
+        Whether the model divides out shading.
     fill_values_ : tuple of float
         The undeclared values that the fit met and took as no data.
     empty_bands_ : tuple of int
         The channels, from 0, that held no data. They are left out, also of `colours_`.
     classifier_ : object with predict_proba
+        The fitted classifier, which takes pixels' features and not images.
     scales_ : tuple of int
+        The scales of texture in use, numbered as in `features`. Empty for colour alone.
     relaxation_ : str
+        The rule in use: `relaxation`, or the one that "auto" chose.
     stride_ : int
+        The stride in use: `stride`, or the one that "auto" chose.
 
     Examples
     --------
@@ -165,10 +174,12 @@ class ImageSegmenter(Estimator):
         Parameters
         ----------
         image : array-like or PIL.Image.Image, or a list of them
+            An image or a volume with any number of channels. In a list, all have the same channels.
         labels : array-like of int, optional
             One number per pixel: its class, or 0. A few strokes in each class are enough. For a
             list of images this is a list, with None for those that have no labels.
         mask : array-like of bool, optional
+            One value per pixel: True to segment it, False to leave it out.
         extra_features : array-like of shape (rows, columns, features), optional
             Features of your own, such as a neural network's, on a grid of any size that covers the
             image. They need labels, and `predict` needs them too.
@@ -186,7 +197,10 @@ class ImageSegmenter(Estimator):
         out: Any = None,
         extra_features: Any = None,
     ) -> Any:
-        """Fit, and return the image's labels, or a list of them for a list of images."""
+        """Fit, and return the image's labels, or a list of them for a list of images.
+
+        `out` is as in `predict`, and the other parameters are as in `fit`.
+        """
         given = inputs.gather(image, labels, mask, extra_features, self.channel_axis)
         drawn = self._fit(given)
         outs, results = inputs.one_each(out, "out", given), []
@@ -223,9 +237,11 @@ class ImageSegmenter(Estimator):
         Parameters
         ----------
         image : array-like or PIL.Image.Image
+            One image or volume, of any size.
         labels : array-like of int, optional
             Marks on this image to obey, in place of those of the fit. They train nothing.
         mask : array-like of bool, optional
+            One value per pixel: True to segment it, False to leave it out.
         region : tuple of slices, optional
             Label only this part, with the rest as its surroundings; see `tiles`.
         out : array-like, optional
@@ -233,6 +249,7 @@ class ImageSegmenter(Estimator):
         extra_features : array-like, optional
             As in `fit`.
         return_confidence, return_unfamiliar : bool, default=False
+            Also return `confidence` or `unfamiliar`, in a tuple after the labels.
 
         Returns
         -------
@@ -267,6 +284,7 @@ class ImageSegmenter(Estimator):
         """Yield the result of `predict` in parts, each as (slices, labels, confidence or None).
 
         A part also has the attributes `n_unfamiliar` and, with `return_proba`, `probabilities`.
+        The other parameters are as in `predict`.
         """
         job = self._open(image, labels, mask, extra_features)[1]
         return job._replace(
@@ -277,7 +295,10 @@ class ImageSegmenter(Estimator):
     def predict_proba(
         self, image: Any, *, labels: Any = None, mask: Any = None, extra_features: Any = None
     ) -> Any:
-        """Return the relaxed probability of each of `classes_`, classes last; 0 without data."""
+        """Return the relaxed probability of each of `classes_`, classes last; 0 without data.
+
+        The parameters are as in `predict`.
+        """
         each, job = self._open(image, labels, mask, extra_features)
         job = job._replace(min_size=0, with_probabilities=True)
         if dask.is_lazy(each.image):

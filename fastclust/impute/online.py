@@ -47,6 +47,8 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
         Each row multiplies the weight of those before it by this. "auto" weighs the rows of `fit`
         equally, and along a stream remembers about 1000 rows, or 50 per column if that is more.
     max_iter : int, default=100
+        The most passes of `fit` over X. It makes just one under "least_squares", "adaptive" or a
+        `forgetting` below 1.
     tol : float, default=2e-3
         `fit` stops when a pass moves no mean or covariance by more than `tol` in standard units.
     n_threads : int, optional
@@ -57,6 +59,7 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
     Attributes
     ----------
     coef_ : ndarray of shape (n_features, n_features)
+        Row j holds the coefficients that predict column j from the other columns.
     intercept_ : ndarray of shape (n_features,)
         The regression for a lone NaN in column j: ``intercept_[j] + coef_[j] @ row``.
     state_ : ndarray
@@ -64,6 +67,7 @@ class OnlineImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
     n_iter_ : int
         Passes over the last X.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

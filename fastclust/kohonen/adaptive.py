@@ -54,6 +54,7 @@ class AdaptiveKohonen(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters, each with one unit of the layer.
     rule : {"winner", "neighbours", "cosine"}, default="winner"
         Which units move toward a row: the nearest; all, by a kernel of their distance from the
         nearest; or all, by (1 + cos) / 2. The last draws the units together unless the clusters
@@ -68,9 +69,11 @@ class AdaptiveKohonen(CenterClusterer):
         splits units as the stream goes. "published" is the paper's equations alone: the adaptive
         imputer, which needs standardised columns, and one step size for all units.
     neighborhood : {"gaussian", "cone", "epanechnikov", "mexican_hat", "bubble"}, default="gaussian"
+        The kernel of ``rule="neighbours"``: how a unit's move depends on its distance from the
+        winner, which is the unit nearest to the row.
     radius : float or "auto", default="auto"
-        The kernel of ``rule="neighbours"`` and its width. "auto" is about a third of the recent
-        distance from rows to their winners.
+        The width of that kernel. "auto" is about a third of the recent distance from rows to their
+        winners.
     init : array-like of shape (n_clusters, n_features), optional
         By default the units start on the first distinct rows.
     shuffle : bool or "auto", default="auto"
@@ -78,7 +81,7 @@ class AdaptiveKohonen(CenterClusterer):
         the model of `partial_fit`, unless X proves to be sorted and a random order gives a clearly
         lower inertia. It never shuffles under "published", or with `forgetting` under 1.
     random_state : int, Generator, RandomState or None, default=0
-        Draws that order, and the rows from which splits are tried.
+        Seeds that order, and the rows from which splits are tried.
     n_threads : int, optional
         Learning is sequential, and uses two at most. The result does not depend on it.
     verbose : int, default=0
@@ -87,10 +90,12 @@ class AdaptiveKohonen(CenterClusterer):
     Attributes
     ----------
     cluster_centers_ : float64 ndarray of shape (n_clusters, n_features)
+        Row i is the centre of the cluster with the label i.
     labels_ : int32 ndarray of shape (n_rows,)
         ``predict(X)`` for the last X, after learning from all of it; -1 for a row of NaN.
     inertia_ : float
-        Of the last X, likewise.
+        The weighted sum over those rows of the squared distance, or the cosine distance, to the
+        nearest centre.
     filler_state_, layer_state_ : ndarray
         All that was learnt. Their sizes do not depend on the length of the stream.
     shuffled_ : bool
@@ -98,6 +103,7 @@ class AdaptiveKohonen(CenterClusterer):
     n_iter_ : int
         Always 1.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

@@ -44,10 +44,13 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=5
+        The number of clusters, each with one unit of the layer.
     learning_rate : float, default=0.01
+        The share of the way to a row that its winner moves, at most 1. It stays constant.
     conscience_rate : float, default=0.001
         How fast the shares follow the wins. 0 turns the conscience off.
     n_epochs : int, default=100
+        The number of passes that `fit` makes over the rows.
     scale : "auto" or float, default="auto"
         The length in which the conscience counts distances; the larger, the more evenly the units
         share the rows. "auto" follows the spread of X, so its unit of measure does not matter.
@@ -57,6 +60,7 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
     shuffle : bool, default=True
         `fit` takes the rows in a fresh random order in each epoch.
     random_state : int, Generator or RandomState, optional
+        Seeds the order of the rows and any random start. An int makes the result repeatable.
     n_threads : int, optional
         For labelling; training is sequential. The result does not depend on it.
     verbose : int, default=0
@@ -65,18 +69,21 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        Row i is the centre of the cluster with the label i.
     labels_ : int32 ndarray of shape (n_rows,)
         Equal to ``predict(X)``; -1 for a row of NaN.
     inertia_ : float
         The weighted sum of the rows' squared distances to their units.
     conscience_ : ndarray of shape (n_clusters,)
-        The shares. The published biases are ``e / conscience_``.
+        Each unit's running share of the wins. The published biases are ``e / conscience_``.
     scale_ : float
+        The scale in use: `scale`, or the one that "auto" chose.
     n_iter_ : int
         Epochs, plus calls of `partial_fit`.
     n_steps_ : int
-        Rows presented.
+        The rows learnt from so far, counted again in each epoch.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

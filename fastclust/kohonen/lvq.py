@@ -58,24 +58,28 @@ class LVQ(RowClassifier, OnlineLearner):
         A count for every class, or one for each: by label, or in the order of `classes_`.
         With `n_prototypes` they are shares, and a lone int stands for the classes' sizes.
     rule : {"lvq1", "olvq1", "lvq2.1", "lvq3", "glvq", "gmlvq"}, default="glvq"
+        How a row pulls the prototypes of its class and pushes others away. "glvq" descends a smooth
+        count of the errors, and "gmlvq" also learns how much each feature matters. The first four
+        are Kohonen's original rules.
     n_epochs : int, default=20
+        The number of passes that `fit` makes over the rows.
     n_prototypes : int, optional
-        The total to share out. Every class gets at least one.
+        The number of prototypes in all, to share among the classes. Every class gets at least one.
     init : {"kmeans", "midpoint"} or array-like, default="kmeans"
         K-means within each class (on a sample, if it is large), the middle of each feature's
         range, or the prototypes themselves, class by class in the order of `classes_`.
     learning_rate : "auto", float or (float, float), default="auto"
-        The first rate, which ends at a hundredth, or the first and last. "auto" starts at 0.03
-        for LVQ1, LVQ2.1 and LVQ3, and at 0.3 for the others. LVQ2.1 and LVQ3 can drift away, so
-        `fit` tries them again at a quarter of that while they end worse than they started.
+        The first rate, which falls to a hundredth of itself, or the first and last. "auto" starts
+        at 0.03 for LVQ1, LVQ2.1 and LVQ3, and at 0.3 for the others. LVQ2.1 and LVQ3 can drift
+        away, so `fit` tries them again at a quarter of that while they end worse than they started.
     schedule : {"linear", "exponential", "inverse", "constant"}, default="linear"
-        OLVQ1 has its own.
+        How the rate goes from first to last. OLVQ1 ignores it, and adapts a rate per prototype.
     window : float, default=0.3
         LVQ2.1 and LVQ3: the relative width of the zone about the border in which rows count.
     epsilon : float, default=0.1
         LVQ3: the share of the rate at which two right prototypes move.
     steepness : float, default=12
-        GLVQ and GMLVQ: of the sigmoid in the cost. 0 makes the cost linear.
+        GLVQ and GMLVQ: the steepness of the sigmoid in the cost. 0 makes the cost linear.
     n_components : int, optional
         GMLVQ: the rank of the relevance matrix. By default, the number of features.
     matrix_rate : "auto" or float, default="auto"
@@ -87,6 +91,7 @@ class LVQ(RowClassifier, OnlineLearner):
         The rows over which the schedule of `partial_fit` runs: by default 100 a prototype, and at
         least 2000. After them it stays at its last rate.
     random_state : int, Generator or RandomState, optional
+        Seeds the k-means start and the order of the rows. An int makes the result repeatable.
     n_threads : int, optional
         For the start and for prediction; training is sequential. The result does not depend on it.
     verbose : int, default=0
@@ -95,8 +100,11 @@ class LVQ(RowClassifier, OnlineLearner):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The labels in y, sorted.
     prototypes_ : ndarray of shape (n_prototypes, n_features)
+        The points that stand for the classes, sorted by class.
     prototype_labels_ : ndarray of shape (n_prototypes,)
+        The class of each prototype.
     class_weights_ : ndarray of shape (n_classes,)
         The weight of each class's training rows. It decides for a row of NaN.
     sharpness_ : float
@@ -108,8 +116,9 @@ class LVQ(RowClassifier, OnlineLearner):
     n_iter_ : int
         Epochs, plus calls of `partial_fit`.
     n_steps_ : int
-        Rows presented.
+        The rows learnt from so far, counted again in each epoch.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 
@@ -202,7 +211,7 @@ class LVQ(RowClassifier, OnlineLearner):
     ) -> Self:
         """Learn from the rows in their order, carrying the schedule on. Weights scale the rate.
 
-        The first call needs all `classes`. One that comes late starts at its first row.
+        The first call needs all `classes`. A class that comes late starts at its first row.
         """
         is_new = self._is_new()
         rows = self._read_rows(X, reset=is_new)

@@ -60,8 +60,10 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
     algorithm : {"batch", "online"}, default="batch"
         The rule of `fit`. `partial_fit` is always online.
     n_epochs : int, default=10
+        The number of passes that `fit` makes over the rows.
     neighborhood : {"gaussian", "bubble", "cone", "epanechnikov", "mexican_hat"}, default="gaussian"
-        The Mexican hat is online only.
+        How a row's pull on a unit depends on the unit's distance, on the grid, from the unit
+        nearest to the row. The Mexican hat is online only.
     radius : "auto", float or (float, float), default="auto"
         The first radius, or the first and last, in grid units. "auto" goes from a quarter of the
         longer side to 1/32 of the mean side (1/28 online) for the Gaussian; twice that for others.
@@ -76,6 +78,7 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
         This approximates those epochs; the last two and `labels_` use all units.
         "auto" does so unless you give the start or the map is toroidal.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" compares rows by direction alone, whatever their length.
     shuffle : bool, default=True
         Online `fit` takes the rows in a fresh random order in each epoch.
     n_steps : int or "auto", default="auto"
@@ -84,6 +87,8 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
     n_groups : int, optional
         Keep ``cluster_units(n_groups)`` in `unit_groups_`, so that a saved map has its groups.
     random_state : int, Generator or RandomState, optional
+        Seeds a random start, the order of the rows in an online `fit`, and any k-means that groups
+        the units. An int makes the result repeatable.
     n_threads : int, optional
         By default, all the cores that the process may use. The result does not depend on it.
     verbose : int, default=0
@@ -92,20 +97,23 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_units, n_features)
+        Each unit's point in the space of X, with the grid's rows one after another.
     labels_ : int32 ndarray of shape (n_rows,)
         Each row's unit, equal to ``predict(X)``; -1 for a row of NaN.
     hits_ : ndarray of shape (n_units,)
         The weight of the training rows on each unit. `partial_fit` adds to it.
     grid_shape_ : (int, int)
+        The grid's rows and columns.
     unit_positions_ : ndarray of shape (n_units, 2)
         Each unit's (x, y), for drawing.
     unit_groups_ : ndarray of shape (n_units,)
-        Set if `n_groups` is.
+        Each unit's group. Set if `n_groups` is.
     n_iter_ : int
         Epochs, plus calls of `partial_fit`.
     n_steps_ : int
-        Rows presented.
+        The rows learnt from so far, counted again in each epoch.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 
@@ -365,9 +373,10 @@ class SelfOrganizingMap(OnlineLearner, CenterClusterer):
     def cluster_units(self, n_clusters: int, method: str = "average") -> np.ndarray:
         """Group the units. Return each one's group, so that ``groups[labels_]`` clusters the rows.
 
-        "average" (linkage) keeps a large population whole beside small ones. "kmeans" gives compact
-        groups of similar extent. Both weigh units by `hits_`. "ward" merges neighbours only, into
-        connected regions. Every group has training rows, if that many units do.
+        There are `n_clusters` groups. The `method` "average" (linkage) keeps a large population
+        whole beside small ones. "kmeans" gives compact groups of similar extent. Both weigh units
+        by `hits_`. "ward" merges neighbours only, into connected regions. Every group has training
+        rows, if that many units do.
         """
         n_units = self._grid().n_units
         if check_integer("n_clusters", n_clusters) > n_units:

@@ -18,8 +18,11 @@ def centroid_index(
     Parameters
     ----------
     centers : array-like of shape (n_centers, n_features)
+        The centres to judge, such as a model's `cluster_centers_`.
     true_centers : array-like of shape (n_true_centers, n_features)
+        The centres to compare them with. Their number may differ.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" compares centres by direction alone, whatever their length.
 
     Examples
     --------

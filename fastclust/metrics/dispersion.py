@@ -26,6 +26,7 @@ def calinski_harabasz_score(
     labels : array-like of shape (n_rows,)
         Numbers, strings or other sortable values. Each one is a cluster, -1 too.
     n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
 
     Examples
     --------

@@ -27,6 +27,7 @@ def partition_coefficient(
     normalized : bool, default=False
         Rescale the result to run from 0 to 1 for any number of clusters k.
     sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts. By default, all count the same.
 
     Examples
     --------
@@ -70,9 +71,11 @@ def xie_beni_index(
     memberships, sample_weight
         As for `partition_coefficient`.
     centers : array-like of shape (k, n_features)
+        The centre of each column of `memberships`, as in `cluster_centers_`.
     m : float, default=2
         The fuzzifier. Pass the model's `m_`.
     n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
 
     Examples
     --------

@@ -44,6 +44,7 @@ def silhouette_score(
     sample_size : int, optional
         Use only this many random rows: those that scikit-learn draws for the same `random_state`.
     random_state : int, Generator or RandomState, optional
+        Seeds the sample of `sample_size` rows. An int makes the result repeatable.
 
     Examples
     --------
@@ -96,6 +97,7 @@ def silhouette_samples(
     Returns
     -------
     silhouettes : ndarray of shape (n_rows,)
+        From -1 to 1. Below 0, a row is on average nearer to another cluster than to its own.
     """
     if not _is_for_engine(X, metric, kwds):
         return _by_scikit_learn("silhouette_samples", X, labels, metric, kwds)
@@ -124,7 +126,9 @@ def simplified_silhouette_score(
     centers : array-like of shape (n_clusters, n_features), optional
         By default, the means of the clusters.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" compares rows by direction alone, whatever their length.
     n_threads : int, optional
+        By default, all the cores that the process may use. The result does not depend on it.
 
     Examples
     --------

@@ -18,7 +18,15 @@ _GRADES = {
 
 
 def k_curve(choice: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the score of each number of clusters that `choose_k` tried, and ring the one chosen."""
+    """Draw the score of each number of clusters that `choose_k` tried, and ring the one chosen.
+
+    Parameters
+    ----------
+    choice : Choice
+        The result of `choose_k`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+    """
     ax = axes_or_new(ax)
     ax.plot(list(choice.scores), list(choice.scores.values()), marker="o", color="#4e79a7")
     ring: dict[str, Any] = {"markersize": 15, "markerfacecolor": "none", "markeredgewidth": 2}
@@ -38,9 +46,18 @@ def quality_price(
 ) -> Axes:
     """Draw the objects of `three_stage` by quality and inverse price. The best lie top right.
 
-    The marker shows `grades`, such as ``appraisal.grade``, or by default LVQ's. A ring shows that
-    the stages disagree, and the dashed line is the perceptron's boundary. Up to 40 objects are
-    tagged with their `names`, by default 1, 2, ...
+    A ring shows that the stages disagree, and the dashed line is the perceptron's boundary.
+
+    Parameters
+    ----------
+    appraisal : Appraisal
+        The result of `three_stage`.
+    names : sequence, optional
+        A tag for each object, by default 1, 2 and so on. Over 40 objects get no tags.
+    grades : array-like of 1, 2 and 3, optional
+        The grades that the markers show, such as ``appraisal.grade``. By default, LVQ's.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
     """
     x, y = appraisal.quality, appraisal.inverse_price
     if names is not None and len(names) != len(x):

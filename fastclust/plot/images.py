@@ -40,6 +40,7 @@ def overlay(
     channel_axis : int, None or "auto", default="auto"
         As in `segment`.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
     """
     pixels, labels = as_pixels(image, None, channel_axis), np.asarray(labels)
     if labels.ndim != 2 or labels.shape != pixels.values.shape[:-1]:

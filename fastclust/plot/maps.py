@@ -21,13 +21,31 @@ _PLANE_INCHES = 3.2
 
 
 def u_matrix(som: Any, *, ax: Axes | None = None) -> Axes:
-    """Shade each unit by its mean distance to its neighbours. Dark ridges part the clusters."""
+    """Shade each unit by its mean distance to its neighbours. Dark ridges part the clusters.
+
+    Parameters
+    ----------
+    som : SelfOrganizingMap or Pipeline
+        A fitted map, or a pipeline that ends in one.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+    """
     som = _map_of(som)
     return _draw_units(som, som.u_matrix(), ax, "U-matrix", "distance to neighbours", "bone_r")
 
 
 def map_groups(som: Any, groups: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
-    """Colour each unit by its group: from `cluster_units`, or by default `unit_groups_`."""
+    """Colour each unit by its group.
+
+    Parameters
+    ----------
+    som : SelfOrganizingMap or Pipeline
+        A fitted map, or a pipeline that ends in one.
+    groups : array-like of shape (n_units,), optional
+        Each unit's group, as from the map's `cluster_units`. By default, its `unit_groups_`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+    """
     som = _map_of(som)
     groups = np.ravel(getattr(som, "unit_groups_", ()) if groups is None else groups)
     if len(groups) != len(som.cluster_centers_):
@@ -43,7 +61,17 @@ def map_groups(som: Any, groups: ArrayLike | None = None, *, ax: Axes | None = N
 
 
 def hit_map(som: Any, X: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
-    """Show how many rows fall on each unit: those of X, or else the training rows."""
+    """Show how many rows fall on each unit.
+
+    Parameters
+    ----------
+    som : SelfOrganizingMap or Pipeline
+        A fitted map, or a pipeline that ends in one.
+    X : array-like of shape (n_rows, n_features), optional
+        The rows to count. By default, the training rows.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+    """
     if X is not None and len(getattr(som, "steps", ())) > 1:
         X = som[:-1].transform(X)
     som = _map_of(som)
@@ -63,10 +91,21 @@ def component_plane(
     feature_names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Colour each unit by its value of one feature, given by position or by name.
+    """Colour each unit by its value of one feature.
 
-    `feature_names` defaults to the names of the columns that the map was fitted to. After a
-    `TableEncoder` or a `StandardScaler`, the values are in the table's units, or a level's share.
+    After a `TableEncoder` or a `StandardScaler`, the values are in the table's units, or a level's
+    share.
+
+    Parameters
+    ----------
+    som : SelfOrganizingMap or Pipeline
+        A fitted map, or a pipeline that ends in one.
+    feature : int or str
+        The feature's position from 0, or its name.
+    feature_names : sequence of str, optional
+        By default, the names of the columns that the map was fitted to.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
     """
     names = _feature_names(som, feature_names)
     if isinstance(feature, str) and feature in names:
@@ -86,7 +125,19 @@ def component_planes(
     feature_names: Sequence[str] | None = None,
     ax: Any = None,
 ) -> np.ndarray:
-    """Draw `component_plane` for each of `features`, or all. `ax` holds axes for each."""
+    """Draw `component_plane` for several features, and return an array of the axes.
+
+    Parameters
+    ----------
+    som : SelfOrganizingMap or Pipeline
+        A fitted map, or a pipeline that ends in one.
+    features : sequence of int or str, optional
+        Up to 64 features, by position or by name. By default, all.
+    feature_names : sequence of str, optional
+        By default, the names of the columns that the map was fitted to.
+    ax : array-like of matplotlib.axes.Axes, optional
+        Axes for each feature. By default, a grid of them in a new figure.
+    """
     chosen = range(len(_feature_names(som, feature_names))) if features is None else features
     if not 0 < len(chosen) <= MAX_PLANES:
         raise ValueError(f"Choose 1 to {MAX_PLANES} features to draw, not {len(chosen)}.")

@@ -33,14 +33,17 @@ def clusters(
     Parameters
     ----------
     X : array-like of shape (n_rows, n_features)
+        The rows that were clustered.
     labels : array-like of shape (n_rows,)
         Rows labelled -1 are left out.
     centers : array-like of shape (n_clusters, n_features), optional
+        Centres to mark, in the units of X. Up to 30 are numbered.
     feature_names : sequence of str, optional
         By default, the names of X's columns.
     names : sequence of str, optional
         What the legend calls the clusters 0, 1 and so on, such as a profile's `names`.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
     """
     values, labels = as_table(X, "X"), np.asarray(labels)
     n_rows, n_features = values.shape

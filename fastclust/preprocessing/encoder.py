@@ -40,9 +40,8 @@ class TableEncoder(TransformerMixin, Estimator):
     categorical : "auto" or list of str or int, default="auto"
         Columns of text, truth values or a categorical type are always categories. List, by name or
         position, any numbers that are codes.
-    n_threads : int, optional
-    verbose : int, default=0
-        Encoding takes one quick pass on one thread, so these two change nothing.
+    n_threads, verbose
+        Unused; encoding is one quick pass on one thread.
 
     Attributes
     ----------
@@ -51,6 +50,7 @@ class TableEncoder(TransformerMixin, Estimator):
     categories_ : dict
         The levels that have an indicator, for each categorical column.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

@@ -44,6 +44,7 @@ def segment_file(
         A ``.png``, ``.tif`` or ``.nii.gz``. For several images, this and the other outputs are
         folders, or names in which ``{name}`` stands for the image's.
     n_classes : int or "auto", default="auto"
+        How many classes to find when there are no labels. "auto" picks 2 to 8 by a validity index.
     labels : path or list of paths, optional
         Examples of each class: paint, class numbers on any grid, or polygons. Several images take
         one file each, or None.
@@ -64,6 +65,7 @@ def segment_file(
     polygons, objects : path, optional
         Also write the connected regions, to a ``.gpkg`` or ``.geojson``, or as rows of a ``.csv``.
     return_summary : bool, default=False
+        Also return `summary`, in a tuple after the model.
     **options
         Those of `ImageSegmenter`.
 
@@ -104,9 +106,18 @@ def predict_file(
 ) -> Summary:
     """Label image files with an `ImageSegmenter` or a `MultilevelFCM`.
 
-    The parameters are those of `segment_file`. Bands are matched to the model's by name, unless
-    `bands` gives them in the model's order. Of several images, one that fails gives a warning, and
-    the rest go on.
+    Of several images, one that fails gives a warning, and the rest go on.
+
+    Parameters
+    ----------
+    model : ImageSegmenter or MultilevelFCM
+        A fitted model, such as one from `segment_file` or `load`.
+    image, output, class_field, classes, nodata, mask, reference
+        As in `segment_file`.
+    bands : str or list, optional
+        The bands to use, in the model's order. By default they are matched to the model's by name.
+    confidence, probabilities, overlay, polygons, objects : path, optional
+        More files to write, as in `segment_file`.
 
     Returns
     -------

@@ -116,10 +116,12 @@ def load(path: str | PathLike[str]) -> Any:
     Parameters
     ----------
     path : str or path-like
+        A file from `save`, or from the option ``--save`` of a command.
 
     Returns
     -------
     model : estimator
+        The estimator or pipeline, fitted if it was when saved.
 
     Raises
     ------
