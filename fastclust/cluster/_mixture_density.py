@@ -85,7 +85,7 @@ class MixtureDensity(CentersMixin, DensityMixin, RowEstimator):
 
     @reads
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Draw rows from the mixture. Return them and their components, in order of component."""
+        """Draw `n_samples` rows. Return them and their components, in order of component."""
         weights, means, factors, _ = self._model(from_covariances=hasattr(self, "covariances_"))
         rng = as_generator(self.random_state)
         counts = rng.multinomial(check_integer("n_samples", n_samples), weights / weights.sum())

@@ -59,6 +59,8 @@ class GaussianMixture(MixtureDensity):
         Added to each variance. Where the features' mean variance is under 1e-4, the default is
         multiplied by it, so that it does not swamp a table of small numbers.
     max_iter : int, default=100
+        The most iterations of a start. Each shares the rows among the components by probability,
+        and estimates the components again.
     n_init : int, default=1
         The number of starts. The likeliest result is kept. Under "kmeans", every second start is
         found among whitened rows, which suits long clusters that lie side by side.
@@ -69,6 +71,7 @@ class GaussianMixture(MixtureDensity):
         Parts of the start, shaped like `weights_`, `means_` and `precisions_`. With means, the
         other parts come from the clusters around them.
     random_state : int, Generator or RandomState, optional
+        Seeds the starts and `sample`. An int makes the result repeatable.
     warm_start : bool, default=False
         Start each `fit` from the result of the last.
     verbose : int, default=0
@@ -83,7 +86,9 @@ class GaussianMixture(MixtureDensity):
     Attributes
     ----------
     weights_ : ndarray of shape (n_components,)
+        Each component's share of the mixture. They sum to 1.
     means_, cluster_centers_ : ndarray of shape (n_components, n_features)
+        Each component's mean, under two names.
     covariances_, precisions_, precisions_cholesky_ : ndarray
         Of shape (n_components, n_features, n_features) if "full", (n_features, n_features) if
         "tied", (n_components, n_features) if "diag", and (n_components,) if "spherical". All
@@ -91,13 +96,17 @@ class GaussianMixture(MixtureDensity):
     labels_ : int32 ndarray of shape (n_rows,)
         Always equal to ``predict(X)``.
     n_components_ : int
+        The number in use: `n_components`, or the one that "auto" chose.
     bics_ : ndarray
         Under "auto", the BIC of 1, 2, 3 ... components. NaN where some had too few rows.
     converged_ : bool
+        Whether the fit met `tol` within `max_iter` iterations.
     n_iter_ : int
+        The iterations of the start that was kept. Each step of `partial_fit` adds one.
     lower_bound_ : float
         The mean log-likelihood before the last step. `lower_bounds_` lists it for each step.
     n_features_in_ : int
+        The number of features seen in the fit.
     feature_names_in_ : ndarray of str
         Set if X has column names.
 

@@ -39,14 +39,15 @@ class CompetitiveLayer(OnlineLearner, CenterClusterer):
     """Kohonen's competitive layer, with a conscience that keeps every unit in use.
 
     The unit with the highest ``e / share - distance / scale`` wins a row and moves toward it.
-    `share` is the unit's running share of the wins. `predict` uses the distance alone.
+    `share` is the unit's running share of the wins, and `e` is Euler's number. `predict` uses the
+    distance alone.
 
     Parameters
     ----------
     n_clusters : int, default=5
         The number of clusters, each with one unit of the layer.
     learning_rate : float, default=0.01
-        The share of the way to a row that its winner moves, at most 1. It stays constant.
+        The share of the way to a row that its winner moves, at most 1. It does not decay.
     conscience_rate : float, default=0.001
         How fast the shares follow the wins. 0 turns the conscience off.
     n_epochs : int, default=100
