@@ -115,12 +115,27 @@ def test_docstring_examples_print_what_they_show(name):
         assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if "Parameters" in PUBLIC[name].__doc__])
+@pytest.mark.parametrize("name", [n for n in PUBLIC if inspect.signature(PUBLIC[n]).parameters])
 def test_docstring_lists_the_parameters(name):
     section = inspect.getdoc(PUBLIC[name]).split("Parameters\n----------\n")[1].split("\n\n")[0]
     heads = [line.partition(" :")[0] for line in section.splitlines() if not line.startswith(" ")]
     listed = re.findall(r"\w+", " ".join(heads))
     assert sorted(listed) == sorted(inspect.signature(PUBLIC[name]).parameters)
+
+
+def undescribed(docstring):
+    """The parameters, attributes and return values that have no indented line below them."""
+    sections = r"^(?:Parameters|Attributes|Returns)\n-+\n(.*?)(?:\n\n|\Z)"
+    entries = "\n".join(re.findall(sections, docstring, re.DOTALL | re.MULTILINE))
+    return [head.partition(" :")[0] for head in re.findall(r"^\S.*$(?!\n )", entries, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_describes_what_it_lists(name):
+    methods = [member for member in vars(PUBLIC[name]).values() if inspect.isfunction(member)]
+    docstrings = [inspect.getdoc(each) or "" for each in (PUBLIC[name], *methods)]
+    known = {"nearest": {"centers", "k"}}.get(name, set())  # still to be described
+    assert {entry for text in docstrings for entry in undescribed(text)} - known == set()
 
 
 def test_the_api_reference_lists_every_public_name():
