@@ -26,8 +26,6 @@ markdown_extensions:
   - toc:
       permalink: true
 
-hooks: [docs/api/hooks.py]
-
 plugins:
   - search
   - awesome-nav # reads docs/.nav.yml

@@ -134,8 +134,7 @@ def undescribed(docstring):
 def test_docstring_describes_what_it_lists(name):
     methods = [member for member in vars(PUBLIC[name]).values() if inspect.isfunction(member)]
     docstrings = [inspect.getdoc(each) or "" for each in (PUBLIC[name], *methods)]
-    known = {"nearest": {"centers", "k"}}.get(name, set())  # still to be described
-    assert {entry for text in docstrings for entry in undescribed(text)} - known == set()
+    assert [entry for text in docstrings for entry in undescribed(text)] == []
 
 
 def test_the_api_reference_lists_every_public_name():

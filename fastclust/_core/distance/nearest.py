@@ -37,7 +37,9 @@ def nearest(
     X : array-like or sparse matrix of shape (n_rows, n_features)
         NaN means missing: distances use the observed features, rescaled to the full count.
     centers : array-like of shape (n_centers, n_features)
+        The points to search, such as a model's `cluster_centers_`. A label is a row number here.
     k : int, default=1
+        How many centres to return for each row.
     metric : {"euclidean", "cosine"}, default="euclidean"
         The cosine distance is 1 less the cosine. A zero row is at distance 1 from everything.
     n_threads : int, optional
