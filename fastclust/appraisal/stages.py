@@ -69,7 +69,8 @@ class Appraisal:
 
     def to_dict(self) -> dict[str, np.ndarray]:
         """Return the columns by name, as ``pandas.DataFrame`` takes them."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "models"}
+        names = [f.name for f in fields(self) if f.name != "models"]
+        return {name: getattr(self, name) for name in (*names, "grade")}
 
 
 def three_stage(

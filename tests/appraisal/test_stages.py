@@ -13,7 +13,9 @@ def test_clear_groups_get_the_same_grade_at_every_stage(rng):
     assert_array_equal([result.grade_target, result.competitive, result.lvq], [grades] * 3)
     assert_array_equal(result.perceptron, grades == 1)
     assert not (result.disagreement | result.off_target).any()
-    assert pd.DataFrame(result.to_dict()).shape == (30, 10)
+    table = pd.DataFrame(result.to_dict())
+    assert table.shape == (30, 11)
+    assert_array_equal(table["grade"], grades)
 
 
 def test_many_objects_mostly_meet_their_derived_targets(rng):
