@@ -130,7 +130,8 @@ def _choose_k(candidates: Candidates, fit: Fit) -> int:
 
 
 def _number_by_size(fit: Fit) -> None:
-    order = np.lexsort((fit.centers[:, 0], -fit.sizes[1:]))
+    """Among equal sizes the lowest centre comes first, whatever the order of rows or columns."""
+    order = np.lexsort((fit.centers[:, 0], fit.centers.sum(axis=1), -fit.sizes[1:]))
     numbers = np.append(order.argsort(), -1).astype(np.int32)
     fit.centers, fit.sizes[1:] = fit.centers[order], fit.sizes[1:][order]
     for span in spans(fit.labels):

@@ -62,3 +62,13 @@ def test_limits_hold_on_more_rows_than_stability_resamples(shell, rng):
 )
 def test_impossible_limits(shell, options, message):
     assert message in shell.error(f"cluster in.csv -o out.csv {options}")
+
+
+def test_the_order_of_the_columns_does_not_renumber_equal_clusters(shell, rng):
+    places = np.array([[0, 30], [9, 0], [20, 20]]).repeat(20, axis=0)
+    frame, found = pd.DataFrame(places + rng.normal(size=(60, 2)), columns=["x", "y"]), []
+    for columns in ["x", "y"], ["y", "x"]:
+        frame[columns].to_csv("in.csv", index=False)
+        shell.text("cluster in.csv -o out.csv -k 3 --equal-sizes")
+        found.append(pd.read_csv("out.csv")["cluster"].tolist())
+    assert found[0] == found[1] == [1] * 20 + [0] * 20 + [2] * 20
