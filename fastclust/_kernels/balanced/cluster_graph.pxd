@@ -33,6 +33,7 @@ cdef enum:
     MIN_EDGES = 16
     ROWS_PER_EDGE = 8
     SPARE_EDGES = 1 << 18
+    SPARE_BOUNDS = 1 << 22
 
 ctypedef pair[double, Py_ssize_t] Keyed  # a cost or a margin, and whose it is
 
@@ -52,6 +53,7 @@ cdef cppclass Cluster:
     Py_ssize_t n_listed  # how many of `border` the edges have seen
     vector[Edge] edges
     double unlisted_cost  # bounds a move's cost + its target's price, where there is no edge
+    vector[double] unlisted  # by target, without its price; empty once SPARE_BOUNDS are used up
 
 cdef cppclass Graph:
     Py_ssize_t k
@@ -60,6 +62,7 @@ cdef cppclass Graph:
     int32_t* labels
     vector[Cluster] clusters
     Py_ssize_t n_spare_edges
+    Py_ssize_t n_spare_bounds
     vector[Keyed] scratch
     # Set by bound_moves, for one tile of rows.
     const Py_ssize_t* tile
@@ -203,6 +206,26 @@ cdef inline void list_new_rows(Graph* graph, Block[real]* block, Py_ssize_t a) n
             graph.cheapest[edge.target] = INFINITY
         for b in range(graph.k):
             cluster.unlisted_cost = min(cluster.unlisted_cost, graph.cheapest[b] + graph.prices[b])
+        for b in range(<Py_ssize_t>cluster.unlisted.size()):
+            cluster.unlisted[b] = min(cluster.unlisted[b], graph.cheapest[b])
+
+
+cdef inline bint raise_unlisted_cost(Graph* graph, Py_ssize_t a) noexcept nogil:
+    """Bring a's bound up to the present prices, and tell whether it rose.
+
+    Neighbours' prices mostly rise together, and then the edges need not be chosen anew.
+    """
+    cdef Cluster* cluster = &graph.clusters[a]
+    cdef double lowest = INFINITY
+    cdef Py_ssize_t b
+    if cluster.unlisted.empty():
+        return False
+    for b in range(graph.k):
+        lowest = min(lowest, cluster.unlisted[b] + graph.prices[b])
+    if not lowest > cluster.unlisted_cost:
+        return False
+    cluster.unlisted_cost = lowest
+    return True
 
 
 cdef inline void choose_edges(Graph* graph, Block[real]* block, Py_ssize_t a) noexcept nogil:
@@ -234,6 +257,10 @@ cdef inline void choose_edges(Graph* graph, Block[real]* block, Py_ssize_t a) no
         edge.cheapest = edge.limit = INFINITY
         edge.moves.clear()
     cluster.n_listed, cluster.unlisted_cost = 0, INFINITY
+    graph.n_spare_bounds += cluster.unlisted.size()
+    if graph.n_spare_bounds >= graph.k:
+        cluster.unlisted.assign(graph.k, INFINITY)
+        graph.n_spare_bounds -= graph.k
 
 
 cdef inline void widen_border(Graph* graph, Py_ssize_t a) noexcept nogil:

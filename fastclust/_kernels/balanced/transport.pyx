@@ -22,8 +22,9 @@ from ..base.vec cimport lowest_bit, real
 from ..distance.block cimport Block, tile_rows
 from ..distance.scan cimport Scan, open_scan
 from .cluster_graph cimport (
-    SPARE_EDGES, Cluster, Edge, Graph, Keyed, bound_moves, choose_edges, count_border_tiles,
-    drop_departed, list_new_rows, move_cost, refill_edge, rows_below, top_move, widen_border,
+    SPARE_BOUNDS, SPARE_EDGES, Cluster, Edge, Graph, Keyed, bound_moves, choose_edges,
+    count_border_tiles, drop_departed, list_new_rows, move_cost, raise_unlisted_cost, refill_edge,
+    rows_below, top_move, widen_border,
 )
 
 cnp.import_array()
@@ -138,6 +139,8 @@ cdef inline void look_deeper(Search* search, Block[real]* block, Py_ssize_t a) n
     elif node.bound == INNER_ROWS:
         widen_border(&search.graph, a)
         node.stage = SETTLED
+    elif raise_unlisted_cost(&search.graph, a):
+        return
     elif node.stage == SETTLED:
         choose_edges(&search.graph, block, a)
         node.stage = RENEWED
@@ -242,7 +245,7 @@ cdef void open_clusters(
     cdef Py_ssize_t row, a, size, sink = graph.k
     cdef Cluster* cluster
     cdef Node* node
-    graph.n_spare_edges = SPARE_EDGES
+    graph.n_spare_edges, graph.n_spare_bounds = SPARE_EDGES, SPARE_BOUNDS
     graph.clusters.resize(sink)
     graph.cheapest.resize(sink)
     search.nodes.assign(sink + 1, Node(0, 0, OPEN, 0, INFINITY, 0, 0, 0))
