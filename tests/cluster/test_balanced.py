@@ -116,6 +116,28 @@ def test_a_small_remote_group_survives_an_upper_limit(rng):
     assert np.count_nonzero(labels == labels[-1]) == 2
 
 
+@pytest.mark.parametrize(("size_max", "inertia"), [(55, 5500), (60, 4500)])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_dense_town_and_wide_villages_share_no_cluster(size_max, inertia, seed):
+    """Plain k-means gives the villages most of the centres, and the town too few."""
+    places = np.arange(6).repeat([6000, 600, 600, 600, 600, 600])
+    noise = np.random.default_rng(0).normal(size=(9000, 2)) * np.where(places, 3, 0.3)[:, None]
+    model = BalancedKMeans(200, size_max=size_max, random_state=seed)
+    labels = model.fit_predict(100 * places[:, None] + noise)
+    assert len(set(zip(labels, places, strict=True))) == 200
+    assert model.inertia_ < inertia
+
+
+@pytest.mark.parametrize(("n", "k"), [(800, 100), (2200, 2200)])
+def test_filling_the_clusters_of_a_long_tail_is_the_minimum_cost_flow(rng, n, k):
+    """With 2200 clusters, the bounds on unlisted moves no longer fit for all of them."""
+    X = rng.lognormal(size=(n, 2)) if k < 1000 else rng.random((n, 2))
+    centers = X[np.argsort(X.sum(axis=1) * rng.random(n))[-k:]] * 1.1
+    labels, table = with_centers(centers).assign(X, size_min=n // k), costs(X, centers)
+    assert set(np.bincount(labels)) == {n // k}
+    assert_allclose(table[np.arange(n), labels].sum(), least_cost(table, n // k, n // k))
+
+
 def test_digits_match_the_exact_solver():
     """Ten starts of k-means-constrained end at 1,178,605."""
     assert BalancedKMeans(10, random_state=0).fit(load_digits().data).inertia_ < 1_178_605 * 1.0005

@@ -53,7 +53,7 @@ def assign_within(
     `previous` are labels within the limits, from before the centres moved.
     """
     rows, k = sample.rows, len(centers)
-    weights = None if sample.weights is None else np.maximum(sample.weights, _MIN_WEIGHT)
+    weights = _positive_weights(sample)
     labels, margins = np.empty(rows.n_rows, np.int32), np.empty(rows.n_rows)
 
     def assign_by_price(spread_ties: bool) -> np.ndarray:
@@ -80,6 +80,20 @@ def assign_within(
     if not _kernels.transport.repair(rows, weights, centers, prices, labels, margins, low, high):
         rows.refuse()
     return labels
+
+
+def find_margins(
+    sample: Sample, centers: np.ndarray, prices: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """Return how much more each row would pay, at these prices, at its second cheapest centre."""
+    labels, margins = np.empty(sample.rows.n_rows, np.int32), np.empty(sample.rows.n_rows)
+    arguments = sample.rows, _positive_weights(sample), centers, prices[:-1], 0, labels, margins
+    _kernels.priced.assign(*arguments, False, n_threads)
+    return margins
+
+
+def _positive_weights(sample: Sample) -> np.ndarray | None:
+    return None if sample.weights is None else np.maximum(sample.weights, _MIN_WEIGHT)
 
 
 def _largest_sample(rows: Rows) -> int:

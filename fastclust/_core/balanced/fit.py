@@ -7,23 +7,24 @@ halving), so that few iterations see all the rows.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.labels import total_by_label
-from ..data.rows import Rows, Sample
-from ..distance.nearest import row_costs, total_cost
+from ..data.rows import Rows
+from ..distance.nearest import total_cost
 from ..kmeans.fit import INITS, check_n_clusters, initial_centers
-from ..kmeans.sums import cluster_means, cluster_weights, find_origin, inspect_values, sum_by_label
+from ..kmeans.sums import inspect_values
 from ..kmeans.training_set import TrainingSet
 from ..runtime.progress import steps
 from ..runtime.threads import resolve_threads
 from ..validation import as_generator, check_choice, check_integer, check_number
-from .assignment import GROWTH, assign_within, count_usable, growing_samples, with_scaled_weights
-from .limits import Limits, check_limits
+from .assignment import GROWTH, count_usable, growing_samples, with_scaled_weights
+from .limits import check_limits
+from .lloyd import BalancedFit, iterate
 from .starts import Starts, affordable_starts, default_starts
+from .swaps import swap_centers
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -31,16 +32,6 @@ if TYPE_CHECKING:
     from ..validation import RandomState
 
 _SMALL_WORK = 1e6  # rows x clusters, up to which going on until no label changes costs little
-_COST_CAP = 10  # times the median
-_ROUNDING = 1e-13  # a spread below this share of the distance from the origin counts as none
-
-
-class BalancedFit(NamedTuple):
-    centers: np.ndarray
-    prices: np.ndarray
-    labels: np.ndarray = np.empty(0, np.int32)
-    inertia: float = np.inf
-    n_iter: int = 0
 
 
 def fit_balanced(
@@ -74,7 +65,7 @@ def fit_balanced(
     rng = as_generator(random_state if is_drawn else 0)
     samples = growing_samples(with_scaled_weights(rows, weights), k, rng)
     table, first = TrainingSet(rows, weights, mean, None), samples[0].rows
-    if isinstance(init, str) and init == "auto":
+    if is_default := isinstance(init, str) and init == "auto":
         starts = default_starts(table, first, k, n_starts, limits, rng, n_threads)
     else:
         count = (n_starts or affordable_starts(first, k)) if is_drawn else 1
@@ -92,52 +83,9 @@ def fit_balanced(
         order = np.argsort([fit.inertia for fit in fits], kind="stable")
         best = fits[order[0]]
         fits = [fits[i] for i in sorted({*range(starts.n_kept), *order[: -(-len(fits) // GROWTH)]})]
+    if is_default and limits.size_max > limits.size_min + 1:
+        best = swap_centers(samples[-1], best, limits, max_iter, tol, rng, n_threads)
     if rows.n_rows * k <= _SMALL_WORK and (n_left := max_iter - best.n_iter):
         last = iterate(samples[-1], best, limits, range(n_left), 0, n_threads)
         best = last._replace(n_iter=best.n_iter + last.n_iter - 1)
     return best._replace(inertia=total_cost(rows, best.centers, best.labels, weights, n_threads))
-
-
-def iterate(
-    sample: Sample, start: BalancedFit, limits: Limits, iterations: Iterable[int], tol: float,
-    n_threads: int,
-) -> BalancedFit:  # fmt: skip
-    """Iterate until moving the centres would gain less than `tol` times the inertia."""
-    (rows, weights), centers, prices, k = sample, start.centers, start.prices, len(start.centers)
-    labels = assign_within(sample, centers, prices, limits, n_threads)
-    n_iter, min_gain, origin = 0, np.inf if tol else 0, None
-    last_gain, last_costs = np.inf, np.full(k, np.inf)
-    for _ in iterations:
-        n_iter += 1
-        sums = sum_by_label(rows, labels, weights, k, n_threads, centers, origin)
-        if n_iter == 1 and (origin := find_origin(sums, rows)) is not None:
-            sums = sum_by_label(rows, labels, weights, k, n_threads, centers, origin)
-        means = cluster_means(sums, centers, rows.is_cosine, origin)
-        moves = np.subtract(means, centers, dtype=np.float64)
-        gain = (cluster_weights(sums) * (moves * moves).sum(axis=1)).sum()
-        # The inertia takes a pass, so it is measured only where the fit may be about to stop.
-        if 0 < gain <= min_gain or gain >= last_gain:
-            costs = row_costs(rows, centers, labels, weights, n_threads)
-            costs = total_by_label(labels, costs if weights is None else costs * weights, k)
-            if (costs - last_costs).sum() >= 0:  # Equal rows trade places by rounding alone.
-                break
-            min_gain = tol * _robust_inertia(costs, cluster_weights(sums), centers)
-            last_costs = costs
-        if gain <= min_gain:
-            break
-        last_gain = gain
-        centers, labels = means, assign_within(sample, means, prices, limits, n_threads, labels)
-    inertia = total_cost(rows, centers, labels, weights, n_threads)
-    if inertia == np.inf:
-        rows.refuse()
-    return BalancedFit(centers, prices, labels, inertia, n_iter)
-
-
-def _robust_inertia(costs: np.ndarray, weights: np.ndarray, centers: np.ndarray) -> float:
-    """Add up the clusters' costs, each capped by the median, so that no wild row inflates them.
-
-    Clusters of equal rows are left out, or a table that mostly repeats one row would get 0.
-    """
-    noise = weights * ((_ROUNDING * centers.astype(np.float64)) ** 2).sum(axis=1)
-    spread = np.sort(costs[costs > noise])
-    return spread.clip(0, _COST_CAP * spread[(len(spread) - 1) // 2]).sum() if len(spread) else 0

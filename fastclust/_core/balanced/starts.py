@@ -50,13 +50,39 @@ def default_starts(
         # A sample may lack the small, remote groups that loose limits allow.
         n_kept = int(is_near or is_loose)
         centers = [plain.centers] if n_kept or count > 1 else []
-    for _ in range(count // 2 if is_loose else 0):  # Cuts give remote rows no centre of their own.
+        if is_loose and n_beyond:
+            shifted = _reweighted(table, plain.labels, k, limits, rng, n_threads)
+            centers = [shifted, plain.centers][:count]
+            n_kept = len(centers)
+    # Cuts give remote rows no centre of their own.
+    for _ in range(min(count // 2, count - len(centers)) if is_loose else 0):
         centers.append(kmeans_plusplus(sample, None, k, table.mean, rng, n_threads))
-    centers += [_bisect(sample, table.mean, k, rng, n_threads) for _ in range(count - len(centers))]
+    centers += [bisect(sample, table.mean, k, rng, n_threads) for _ in range(count - len(centers))]
     return Starts(centers, n_kept=n_kept)
 
 
-def _bisect(
+def _reweighted(
+    table: TrainingSet, labels: np.ndarray, k: int, limits: Limits, rng: np.random.Generator,
+    n_threads: int,
+) -> np.ndarray:  # fmt: skip
+    """Repeat k-means with more weight where its clusters were too large, and less where too small.
+
+    That moves centres between distant regions, which the iterations cannot do. In the plane, the
+    number of centres in a region grows as the square root of its weight. With more features it
+    grows faster, so the last step is a gentler one.
+    """
+    weights = np.ones(len(labels)) if table.weights is None else table.weights / table.weights.max()
+    for power, refine in (2, False), (2, False), (1, True):
+        sizes = total_by_label(labels, None, k)
+        factors = (sizes / sizes.clip(limits.size_min, limits.size_max)) ** power
+        weights *= np.append(factors, 0)[labels]  # a blank row has the label -1
+        options: dict = {"refine": refine, "random_state": rng, "n_threads": n_threads}
+        fit = fit_kmeans(table.rows, k, sample_weight=weights, **options)
+        labels = fit.labels
+    return fit.centers
+
+
+def bisect(
     table: Rows, mean: np.ndarray, k: int, rng: np.random.Generator, n_threads: int
 ) -> np.ndarray:
     """Return the means of k equal parts, cut by halving the rows again and again."""
