@@ -35,7 +35,8 @@ def enter(module: str, arguments: list[str]) -> None:
 def requirements() -> list[str]:
     """The arguments of each `pip install`: fastclust's own needs, then each rows file's."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    lines = [shlex.join(project["dependencies"])]
+    extras = project["optional-dependencies"]  # whole commands are timed too
+    lines = [shlex.join([*project["dependencies"], *extras["tables"], *extras["geo"]])]
     for file in sorted(Path(__file__).with_name("rows").glob("*.py")):
         for statement in ast.parse(file.read_bytes()).body:  # it cannot be imported yet
             match statement:

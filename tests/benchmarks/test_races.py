@@ -77,3 +77,8 @@ def test_sweep_slices_cover_every_value_of_the_grid(load):
 
 def test_requirements_are_read_without_importing_the_rows(load):
     assert "superkmeans" in load("peers.environment").requirements()
+
+
+def test_the_peers_environment_can_run_our_commands(load):
+    ours = load("peers.environment").requirements()[0]
+    assert "pyarrow" in ours and "rasterio" in ours
