@@ -81,4 +81,5 @@ def test_requirements_are_read_without_importing_the_rows(load):
 
 def test_the_peers_environment_can_run_our_commands(load):
     ours = load("peers.environment").requirements()[0]
-    assert "pyarrow" in ours and "rasterio" in ours
+    assert "pyarrow" in ours
+    assert "rasterio" in ours
