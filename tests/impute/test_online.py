@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastclust import OnlineImputer
+from fastclust import OnlineImputer, load, save
 
 METHODS = ["auto", "least_squares", "adaptive"]
 NAN = np.nan
@@ -303,10 +303,33 @@ def test_a_stream_gets_over_a_wild_cell_in_its_first_rows(rng, row, value):
     assert error(spoilt, X, incomplete) < 1.2 * error(clean, X, incomplete)
 
 
+@pytest.mark.parametrize("checkpoint", [False, True])
+@pytest.mark.parametrize("n_saved", [1, 2, 3, 4])
+def test_wild_first_values_are_dropped_after_a_save(rng, tmp_path, n_saved, checkpoint):
+    X = correlated(rng, 400, 6)
+    incomplete = with_missing(rng, X, 0.1)
+    wild = incomplete.copy()
+    wild[:2, 1] = 9999, -9999
+    save(OnlineImputer().partial_fit(wild[:n_saved]), tmp_path / "m.fcl", checkpoint=checkpoint)
+    resumed = load(tmp_path / "m.fcl").partial_fit(wild[n_saved:]).transform(incomplete)
+    clean = OnlineImputer().partial_fit(incomplete).transform(incomplete)
+    assert error(resumed, X, incomplete) < 1.2 * error(clean, X, incomplete)
+
+
 @pytest.mark.parametrize("missing", [0.1, 0.5, 0.8])
 @pytest.mark.parametrize(
     "cells",
-    [{0: 9999}, {25: 9999}, {1: 9999, 40: 1e6}, {7: 9999, 12: -9999}, {4: -999, 5: -999, 30: -999}],
+    [
+        {0: 9999},
+        {0: 99},
+        {25: 9999},
+        {1: 9999, 40: 1e6},
+        {0: 9999, 1: -9999},
+        {0: 9999, 1: -9999, 2: 999},
+        {1: -999, 2: 9999, 3: -999},
+        {7: 9999, 12: -9999},
+        {4: -999, 5: -999, 30: -999},
+    ],
 )
 def test_wild_cells_among_a_columns_first_values_spoil_no_later_fill(rng, missing, cells):
     X = rng.normal(size=(1500, 2)) @ rng.normal(size=(2, 6)) + rng.normal(0, 0.2, (1500, 6))

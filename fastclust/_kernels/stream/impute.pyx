@@ -11,6 +11,7 @@ from ..online.row_loop cimport (
     Feed, bind_rows, is_readable, open_feed, read_row, reserve_zeros, rows_per_task,
 )
 from .associators cimport Associators
+from .first_values cimport FIRST_VALUES
 from .imputer cimport (
     ADAPTIVE, Imputer, Method, absorb_pending, can_learn_from, fill_and_learn, fill_row,
     imputer_size, is_in_range, is_wild, open_imputer, start_columns, widen_range, write_filled,
@@ -288,6 +289,7 @@ def layout(model):
     cdef Associators* associators = &imputer.associators
     cdef Gaussian* gaussian = &imputer.gaussian
     cdef Sums* pending = &imputer.pending
+    cdef Py_ssize_t n_first = FIRST_VALUES
     line, square = (imputer.d,), (imputer.d, imputer.d)
     shared = {
         "n_rows_learnt": (imputer.n_rows - base, ()),
@@ -307,6 +309,8 @@ def layout(model):
         "n_wild_rows": (imputer.n_wild - base, ()),
         "low": (imputer.low - base, line),
         "high": (imputer.high - base, line),
+        "n_first_values": (imputer.n_first - base, line),
+        "first_values": (imputer.first_values - base, (imputer.d, n_first), n_first),
         "weight": (gaussian.weight - base, ()),
         "mean": (gaussian.mean - base, line),
         "observed": (gaussian.observed - base, line),

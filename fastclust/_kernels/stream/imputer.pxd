@@ -7,7 +7,7 @@ The default method also keeps each column's range. Fills are held to it, and a r
 outside it is not learnt from, unless such rows keep coming.
 """
 
-from libc.math cimport NAN, fabs, pow
+from libc.math cimport INFINITY, NAN, pow
 from libc.string cimport memcpy
 
 from ..base.arrays cimport bind, round_up
@@ -18,9 +18,10 @@ from ..online.row_loop cimport PAD, Feed, list_missing, write_row
 from .associators cimport (
     Associators, associators_size, correct_associators, place_associators, predict_missing,
 )
+from .first_values cimport FIRST_VALUES, Run, insert_distinct, ordinary_run
 from .gaussian cimport (
-    Gaussian, Solver, Sums, absorb, add_row, fill_missing, find_precision, finish_sums,
-    gaussian_size, open_solver, place_gaussian, place_sums, sums_size,
+    Gaussian, Solver, Sums, absorb, add_row, as_count, carve, fill_missing, find_precision,
+    finish_sums, gaussian_size, open_solver, place_gaussian, place_sums, sums_size,
 )
 
 cdef enum Method:  # as in _core/stream/imputation.py
@@ -42,10 +43,6 @@ cdef enum:
     # Until then, after n values, one is wild if it lies 2 + WILD_RANGES / n ranges outside theirs.
     WILD_RANGES = 100
     MIN_JUDGING_VALUES = 3
-    # The very first values have nothing to be judged by. One of them was wild if one of the next
-    # falls within 1 / LOPSIDED of the range from its other end, which is rare by chance.
-    FIRST_VALUES = 8
-    LOPSIDED = 200
     MIN_RANGE_ROWS = 64  # with fewer, too many true values lie outside the observed range
 
 cdef extern from *:
@@ -64,6 +61,8 @@ cdef struct Imputer:
     double* is_known
     double* low  # by column, of the values learnt from
     double* high
+    double* n_first
+    double* first_values  # FIRST_VALUES for each column
     Gaussian gaussian
     Sums pending
     Associators associators
@@ -73,7 +72,7 @@ cdef inline Py_ssize_t imputer_size(Method method, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t width = round_up(d, PAD)
     if method == ADAPTIVE:
         return PAD + 3 * width + associators_size(width)
-    return PAD + 3 * width + gaussian_size(width) + sums_size(width)
+    return PAD + (4 + FIRST_VALUES) * width + gaussian_size(width) + sums_size(width)
 
 
 cdef inline int open_imputer(Imputer* imputer, model, Solver* solver, list owner) except -1:
@@ -90,6 +89,8 @@ cdef inline int open_imputer(Imputer* imputer, model, Solver* solver, list owner
     if imputer.method == ADAPTIVE:
         place_associators(&imputer.associators, memory, d, width)
     else:
+        imputer.n_first = carve(&memory, width)
+        imputer.first_values = carve(&memory, FIRST_VALUES * width)
         place_gaussian(&imputer.gaussian, memory, d)
         place_sums(&imputer.pending, memory + gaussian_size(width), width)
         imputer.gaussian.shrinks = imputer.method == GAUSSIAN
@@ -170,32 +171,51 @@ cdef inline void absorb_pending(Imputer* imputer) noexcept nogil:
             imputer.has_rare[0] = True
 
 
-cdef inline void restart_column(Imputer* imputer, Py_ssize_t j, double mean) noexcept nogil:
+cdef inline void restart_column(Imputer* imputer, Py_ssize_t j) noexcept nogil:
+    """Forget all about a column but its range, which is taken to span four deviations."""
     cdef Gaussian* model = &imputer.gaussian
     cdef Py_ssize_t i
-    model.mean[j], model.observed[j], model.explained[j], model.is_inverted[0] = mean, 1, 0, False
+    cdef double spread = imputer.high[j] - imputer.low[j]
     for i in range(imputer.d):
         model.covariance[max(i, j) * model.width + min(i, j)] = 0
+    model.mean[j] = imputer.low[j] + spread / 2
+    model.covariance[j * model.width + j] = spread * spread / 16
+    model.observed[j] = min(model.observed[j], <double>MIN_JUDGING_VALUES)
+    model.explained[j], model.is_inverted[0] = 0, False
+
+
+cdef inline bint narrow_range(Imputer* imputer, Py_ssize_t j, double value) noexcept nogil:
+    """Take one of a column's first values. If it shows that a wild one was learnt, drop that."""
+    cdef double* values = imputer.first_values + j * FIRST_VALUES
+    cdef Py_ssize_t count = as_count(imputer.n_first[j])
+    if count == 0 and imputer.high[j] - imputer.low[j] < INFINITY:
+        values[0] = imputer.low[j]  # a model that was saved without its rows has only their range
+        count = 1 + insert_distinct(values, 1, imputer.high[j])
+    if count >= FIRST_VALUES or not insert_distinct(values, count, value):
+        return False
+    imputer.n_first[j] = count + 1
+    cdef Run run = ordinary_run(values, count + 1)
+    if (run.first > 0 and imputer.low[j] <= values[run.first - 1]) or (
+        run.last < count and imputer.high[j] >= values[run.last + 1]
+    ):
+        imputer.low[j], imputer.high[j] = values[run.first], values[run.last]
+        return True
+    return False
 
 
 cdef inline void restart_wild_columns(Imputer* imputer, const double* x) noexcept nogil:
     """Start a column afresh if the new row x shows that one of its first values was wild."""
     cdef Gaussian* model = &imputer.gaussian
     cdef Py_ssize_t i, j
-    cdef double nearest, spread
+    cdef double spread
     for j in range(imputer.d):
-        if not count_observed(imputer, j) < FIRST_VALUES:
-            continue
-        nearest = min(fabs(x[j] - imputer.low[j]), fabs(x[j] - imputer.high[j]))
-        if 0 < <double>LOPSIDED * nearest < imputer.high[j] - imputer.low[j]:
+        if model.observed[j] < MIN_WILD_ROWS and x[j] == x[j] and narrow_range(imputer, j, x[j]):
             if imputer.pending.count[0]:
                 absorb_pending(imputer)
-            imputer.low[j] = imputer.high[j] = x[j]
-            restart_column(imputer, j, x[j])
             for i in range(imputer.d):  # Only fills from the wild value give such a variance.
                 spread = imputer.high[i] - imputer.low[i]
-                if model.covariance[i * model.width + i] > 4 * spread * spread:
-                    restart_column(imputer, i, imputer.low[i] + spread / 2)
+                if i == j or model.covariance[i * model.width + i] > 4 * spread * spread:
+                    restart_column(imputer, i)
 
 
 cdef inline bint is_far_outside(const Imputer* imputer, const double* x) noexcept nogil:
