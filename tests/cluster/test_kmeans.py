@@ -234,6 +234,17 @@ def test_bounds_hold_on_rows_that_lie_close_to_their_neighbours(isa, rng, d, alg
     assert_same_bits(pruned.fit(X), plain.fit(X))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f4", 1e4), ("f4", 1e16), ("f8", 1e60), ("f8", 1e-60)]
+)
+def test_elkan_is_exact_on_rows_unlike_those_that_set_its_unit(isa, rng, dtype, scale):
+    X = rng.standard_normal((2000, 6)) @ rng.standard_normal((6, 40))
+    X[1::2] *= scale  # the sample takes every eighth row
+    X = X.astype(dtype)
+    fits = (KMeans(20, init=X[:20], tol=0, algorithm=a).fit(X) for a in ("elkan", "lloyd"))
+    assert_same_bits(*fits)
+
+
 @pytest.mark.parametrize("room", [10**6, 60_000, 1])
 def test_elkan_skips_centres_on_wide_rows_in_any_memory(isa, rng, monkeypatch, room):
     monkeypatch.setattr("fastclust._core.data.rows._MIN_BOUND_BYTES", room)

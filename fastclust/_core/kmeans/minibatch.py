@@ -87,10 +87,11 @@ def fit_minibatch(
 
     size = _integer_or_auto("batch_size", batch_size, _suitable_size(rows, n_clusters))
     prune = should_prune(rows, n_clusters)
+    bounds = "auto" if size >= rows.n_rows else "hamerly"  # one iteration repays no finer ones
 
     def run() -> MiniBatchFit:
         centers = _seed(table, init, n_clusters, bool(refine), rng, n_threads)
-        assignment = new_assignment(rows, weights, prune, n_threads)
+        assignment = new_assignment(rows, weights, prune, n_threads, bounds)
         if size >= rows.n_rows:
             budget = steps(max_iter, "k-means", verbose)
             centers, n_iter = iterate(assignment, centers, budget, 0)

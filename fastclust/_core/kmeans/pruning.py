@@ -22,6 +22,7 @@ _BYTES_PER_SHARE = 10_000  # Elkan's pay once a row's bytes / this is the share 
 _ROW_GROUP_CENTERS = 512
 _LEAST_WORK = 100_000  # rows x centres x features: a smaller step is quicker than tending bounds
 _LEAST_FINER_WORK = 2_000_000  # the same, for setting up the finer ones
+_TYPICAL_ROWS, _LEAST_STRIDE = 512, 8  # of the sample that sets the unit of Elkan's bounds
 _COPY_CENTERS, _COPY_FEATURES = 12, 8  # with fewer, a float32 copy saves less than it takes to make
 _COPY_CHANGES = 0.02  # the share of changing rows that promises enough steps to repay it
 _COPY_OFFSET = 100  # times the centres' range: any farther from zero, float32 decides too few rows
@@ -140,8 +141,10 @@ class Pruner:
         return 200 / self.n_clusters + effort * (0.9 + 36 / (self.rows.n_features + 36))
 
     def _typical_cost(self, centers: np.ndarray, labels: np.ndarray) -> float:
-        """Return the mean cost of a row, or 0 if bounds on it cannot pass through float32."""
-        typical = total_cost(self.rows, centers, labels, None, self.n_threads) / self.rows.n_rows
+        """Estimate a row's mean cost. Return 0 if bounds on it cannot pass through float32."""
+        ids = np.arange(0, self.rows.n_rows, max(_LEAST_STRIDE, self.rows.n_rows // _TYPICAL_ROWS))
+        cost = total_cost(self.rows.subset(ids), centers, labels[ids], None, self.n_threads)
+        typical = cost / len(ids)
         if 1e-20 < typical < 1e20:
             return typical
         self.kind, self.choice, self.threshold = "hamerly", HamerlyBounds, 0
