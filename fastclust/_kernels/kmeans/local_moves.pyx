@@ -12,8 +12,6 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
-from libcpp.algorithm cimport sort
-from libcpp.utility cimport pair
 
 from ..base.arrays cimport bind, reserve, round_up
 from ..base.parallel cimport useful_threads
@@ -32,14 +30,13 @@ cdef enum:
     WAVES = 8  # in a sweep. With fewer, more rows choose by centres that are out of date
     SHORT_ROW = 6  # features, below which vectors cost more than they save
     TASK_ROWS = 512
+    BINS = 64  # along a cluster's axis; a split falls between two. Sorting would take longer
     PARTNER_ROWS = 3  # of a cluster, whose shortlists name the clusters that it may merge with
 
 cdef double MIN_GAIN = 1e-5  # of a row's cost. Less may be rounding, and could undo itself
 # In many dimensions only about 2 / sqrt(d) of a centre's move points at any one row, and only that
 # share wears down the margins. Real data fills fewer dimensions than it has, hence this floor.
 cdef double MIN_REACH = 0.3
-
-ctypedef pair[double, Py_ssize_t] Projection
 
 cdef struct Transfer:
     Py_ssize_t row
@@ -64,7 +61,7 @@ cdef struct Job:
     # For splits and merges.
     Py_ssize_t* members  # the rows, by cluster
     Py_ssize_t* starts
-    Projection* projections
+    double* projections  # of the members, on their cluster's axis
     double* costs
     int32_t* partners  # the cluster to merge into
     int32_t* twins  # the number for the other half of a split
@@ -249,8 +246,7 @@ cdef inline double visit_members(Block[real]* block, Py_ssize_t c, Pass step) no
             elif step == SUM_SIDE:
                 factor = job.choices[row]
             else:
-                factor = project(block, i, center, axis)
-                job.projections[at + i].first, job.projections[at + i].second = factor, row
+                factor = job.projections[at + i] = project(block, i, center, axis)
             if step != PROJECT and factor:
                 share = <real>(factor * weight_of(job, row) / job.masses[c])
                 scale = <real>(block.scales[i] if block.scales else 1)
@@ -266,23 +262,36 @@ cdef inline double visit_members(Block[real]* block, Py_ssize_t c, Pass step) no
 cdef inline double find_split(Block[real]* block, Py_ssize_t c) noexcept nogil:
     """Mark the rows on one side of the cluster's best split, and return its gain."""
     cdef Job* job = <Job*>block.job
-    cdef Py_ssize_t i, cut = 0, size = job.starts[c + 1] - job.starts[c]
-    cdef Projection* projections = job.projections + job.starts[c]
-    cdef double share = 0, moment = 0, best = 0, best_share = 0, weight
-    if not (  # this also keeps NaN from the sort
+    cdef Py_ssize_t i, place, cut = 0, size = job.starts[c + 1] - job.starts[c]
+    cdef const Py_ssize_t* members = job.members + job.starts[c]
+    cdef const double* projections = job.projections + job.starts[c]
+    cdef double share = 0, moment = 0, best = 0, best_share = 0, low = 0, high = 0, weight
+    cdef double shares[BINS]
+    cdef double moments[BINS]
+    if not (
         0 < visit_members(block, c, GUESS_AXIS) < INFINITY
         and 0 < visit_members(block, c, TURN_AXIS) < INFINITY
     ):
         return 0
     visit_members(block, c, PROJECT)
-    sort(projections, projections + size)
-    for i in range(size - 1):
-        weight = weight_of(job, projections[i].second) / job.masses[c]
-        share, moment = share + weight, moment + weight * projections[i].first
-        if share < 1 - 1e-9 and moment * moment > best * share * (1 - share):
-            cut, best, best_share = i + 1, moment * moment / (share * (1 - share)), share
+    for i in range(size):
+        low, high = min(low, projections[i]), max(high, projections[i])
+    cdef double scale = (BINS - 0.5) / (high - low), per_mass = 1 / job.masses[c]
+    if not 0 < scale < INFINITY:
+        return 0
+    for place in range(BINS):
+        shares[place] = moments[place] = 0
+    for i in range(size):
+        place = <Py_ssize_t>((projections[i] - low) * scale) & (BINS - 1)  # in range, even for NaN
+        weight = weight_of(job, members[i]) * per_mass
+        shares[place] += weight
+        moments[place] += weight * projections[i]
+    for place in range(BINS - 1):
+        share, moment = share + shares[place], moment + moments[place]
+        if 0 < share < 1 - 1e-9 and moment * moment > best * share * (1 - share):
+            cut, best, best_share = place + 1, moment * moment / (share * (1 - share)), share
     for i in range(size):  # the lighter side is the quicker one to sum
-        job.choices[projections[i].second] = (i < cut) == (best_share < 0.5)
+        job.choices[members[i]] = ((projections[i] - low) * scale < cut) == (best_share < 0.5)
     moment = visit_members(block, c, SUM_SIDE)
     return moment * moment * job.masses[c] / (best_share * (1 - best_share)) if cut else 0
 
@@ -385,7 +394,7 @@ cdef int run_judge(real* _type, state, gains, costs, partners) except -1:
     bind(&job.gains, gains, k)
     bind(&job.costs, costs, k)
     bind(&job.partners, partners, k)
-    job.projections = <Projection*>reserve(owner, n * sizeof(Projection))
+    job.projections = <double*>reserve(owner, n * sizeof(double))
     job.members = <Py_ssize_t*>reserve(owner, n * sizeof(Py_ssize_t))
     job.starts = <Py_ssize_t*>reserve(owner, (k + 2) * sizeof(Py_ssize_t))
     memset(job.starts, 0, (k + 2) * sizeof(Py_ssize_t))
