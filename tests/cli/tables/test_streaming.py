@@ -24,6 +24,7 @@ FRAME = pd.DataFrame(
     }
 ).round(6)
 FRAME.loc[0, "large"] = np.nan
+CODED = FRAME.assign(large=FRAME["large"].mask(FRAME["n"] % 9 == 5, -999))
 TEXT = FRAME.to_csv(index=False)
 COMMAND = "cluster - -k 3 --method adaptive"
 
@@ -151,18 +152,28 @@ def test_an_error_keeps_the_rows_and_the_model(shell, feed, monkeypatch):
     assert fastclust.load("m.fcl")[-1].n_clusters == 3
 
 
-@pytest.mark.parametrize("command", ["cluster - --method adaptive", "impute -"])
-def test_a_stream_resumes_from_its_model(shell, feed, command):
-    frame = FRAME.assign(large=FRAME["large"].mask(FRAME["n"] % 9 == 5, -999))
-    first = [*command.split(), "--na=-999", *["-k3"] * command.startswith("cluster")]
-    feed(frame.to_csv(index=False).encode())
-    shell.text("", *first, "-o", "whole.csv")
-    feed(frame[:300].to_csv(index=False).encode())
-    shell.text("", *first, "-o", "out.csv", "--save", "m.fcl")
-    feed(frame[300:].to_csv(index=False).encode())
+def resume(shell, feed, command, *options):
+    """Stop after 300 rows of CODED, and return the last column for the other 100."""
+    feed(CODED[:300].to_csv(index=False).encode())
+    shell.text(command, *options, "--na=-999", "-o", "out.csv", "--save", "m.fcl")
+    feed(CODED[300:].to_csv(index=False).encode())
     shell.text(command, "-o", "out.csv", "--resume", "m.fcl", "--save", "m.fcl")
-    resumed, whole = (pd.read_csv(name).iloc[-100:, -1] for name in ("out.csv", "whole.csv"))
-    assert list(resumed) == pytest.approx(list(whole), abs=1e-3, rel=1e-3)
+    return list(pd.read_csv("out.csv").iloc[-100:, -1])
+
+
+def test_clustering_resumes_from_its_model(shell, feed):
+    feed(CODED.to_csv(index=False).encode())
+    shell.text(COMMAND, "--na=-999", "-o", "whole.csv")
+    whole = pd.read_csv("whole.csv").iloc[300:, -1]
+    assert resume(shell, feed, "cluster - --method adaptive", "-k3") == list(whole)
+
+
+def test_filling_resumes_from_its_model(shell, feed):
+    # A saved model holds no rows, so it takes in its last ones sooner than an unbroken stream does.
+    X = CODED[["small", "large"]].replace(-999, np.nan).to_numpy()
+    fastclust.save(fastclust.OnlineImputer().partial_fit(X[:300]), "expected.fcl")
+    expected = fastclust.load("expected.fcl").partial_fit_transform(X[300:])[:, 1]
+    assert resume(shell, feed, "impute -") == pytest.approx(list(expected), abs=1e-3, rel=1e-3)
 
 
 def test_a_checkpoint_is_saved_while_the_pipe_is_idle(shell, feed, monkeypatch):
