@@ -36,6 +36,15 @@ def test_skewed_tables_end_no_higher_than_ten_starts(isa, rng, n, k):
     assert KMeans(k, random_state=0).fit(X).inertia_ <= theirs * (1 + 1e-9)
 
 
+def test_far_rows_of_little_weight_hide_no_split(rng):
+    n, k = 30_000, 300
+    centers, truth = 15 * rng.normal(size=(k, 20)), rng.choice(k, n, p=rng.dirichlet(np.ones(k)))
+    X, weights = centers[truth] + rng.normal(size=(n, 20)), np.ones(n)
+    X[:600], weights[:600] = 1e5 * rng.normal(size=(600, 20)), 1e-14
+    inertia = KMeans(k, random_state=0).fit(X, sample_weight=weights).inertia_
+    assert inertia < 1.02 * inertia_of(X, truth, weights)
+
+
 def test_clusters_finer_than_float32_are_found(rng):
     X = (
         rng.integers(4, size=(400, 1))

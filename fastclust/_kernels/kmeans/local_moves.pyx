@@ -31,6 +31,7 @@ cdef enum:
     SHORT_ROW = 6  # features, below which vectors cost more than they save
     TASK_ROWS = 512
     BINS = 64  # along a cluster's axis; a split falls between two. Sorting would take longer
+    BINNED_DEVIATIONS = 8  # Rows beyond share the end bins, or light ones could stretch the rest.
     PARTNER_ROWS = 3  # of a cluster, whose shortlists name the clusters that it may merge with
 
 cdef double MIN_GAIN = 1e-5  # of a row's cost. Less may be rounding, and could undo itself
@@ -266,6 +267,7 @@ cdef inline double find_split(Block[real]* block, Py_ssize_t c) noexcept nogil:
     cdef const Py_ssize_t* members = job.members + job.starts[c]
     cdef const double* projections = job.projections + job.starts[c]
     cdef double share = 0, moment = 0, best = 0, best_share = 0, low = 0, high = 0, weight
+    cdef double variance = 0, per_mass = 1 / job.masses[c], position
     cdef double shares[BINS]
     cdef double moments[BINS]
     if not (
@@ -276,13 +278,17 @@ cdef inline double find_split(Block[real]* block, Py_ssize_t c) noexcept nogil:
     visit_members(block, c, PROJECT)
     for i in range(size):
         low, high = min(low, projections[i]), max(high, projections[i])
-    cdef double scale = (BINS - 0.5) / (high - low), per_mass = 1 / job.masses[c]
+        variance += weight_of(job, members[i]) * per_mass * projections[i] * projections[i]
+    cdef double reach = <double>BINNED_DEVIATIONS * sqrt(variance)
+    low, high = max(low, -reach), min(high, reach)
+    cdef double scale = (BINS - 0.5) / (high - low)
     if not 0 < scale < INFINITY:
         return 0
     for place in range(BINS):
         shares[place] = moments[place] = 0
     for i in range(size):
-        place = <Py_ssize_t>((projections[i] - low) * scale) & (BINS - 1)  # in range, even for NaN
+        position = (min(max(projections[i], low), high) - low) * scale
+        place = <Py_ssize_t>position & (BINS - 1)  # in range, even for NaN
         weight = weight_of(job, members[i]) * per_mass
         shares[place] += weight
         moments[place] += weight * projections[i]
