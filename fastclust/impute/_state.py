@@ -32,7 +32,7 @@ IMPUTER_FIELDS = Fields(
     **_arrays("coefficients covariance precision pending_products", "features", "features"),
     **_arrays("pending_rows", "pending rows", "features", holds_rows=True),
     **_arrays("n_first_values", "features", holds_rows=True),
-    **_arrays("first_values", "features", "first values", holds_rows=True),
+    **_arrays("first_values first_counts", "features", "first values", holds_rows=True),
 )
 LAYER_FIELDS = Fields(
     **_numbers(

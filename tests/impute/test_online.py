@@ -303,6 +303,42 @@ def test_a_stream_gets_over_a_wild_cell_in_its_first_rows(rng, row, value):
     assert error(spoilt, X, incomplete) < 1.2 * error(clean, X, incomplete)
 
 
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.5, 0.7])
+def test_zeros_beside_amounts_are_not_wild(share):
+    fills = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        pays = rng.random(100) < share
+        X = np.c_[pays, pays * rng.normal(100, 5, 100)]
+        fills.append(OnlineImputer().partial_fit(X).transform([[0, NAN], [1, NAN]])[:, 1])
+    # The first few of the rarer kind may be taken for wild cells, which costs a little.
+    assert np.median(fills, axis=0) == pytest.approx([0, 100], abs=3)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize("n_off", [4, 10, 25, 40])
+def test_a_constant_start_is_not_wild(rng, tmp_path, n_off, is_saved):
+    is_on = np.arange(200) >= n_off
+    X = np.c_[is_on, is_on * rng.normal(230, 2, 200)]
+    model = OnlineImputer().partial_fit(X[:n_off])
+    if is_saved:
+        save(model, tmp_path / "m.fcl")
+        model = load(tmp_path / "m.fcl")
+    fills = model.partial_fit(X[n_off:]).transform([[0, NAN], [1, NAN]])[:, 1]
+    assert fills == pytest.approx([0, 230], abs=3)
+
+
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_saved_imputer_holds_no_values_but_its_ranges(rng, tmp_path, method, call):
+    X = correlated(rng, 500, 4)
+    save(getattr(OnlineImputer(method=method), call)(X), tmp_path / "m.npz")
+    with np.load(tmp_path / "m.npz") as file:
+        saved = np.concatenate([file[key].ravel() for key in file if key != "model.json"])
+    ranges = [*X.min(axis=0), *X.max(axis=0)] if method == "auto" else []
+    assert set(X[np.isin(X, saved)]) == set(ranges)
+
+
 @pytest.mark.parametrize("checkpoint", [False, True])
 @pytest.mark.parametrize("n_saved", [1, 2, 3, 4])
 def test_wild_first_values_are_dropped_after_a_save(rng, tmp_path, n_saved, checkpoint):

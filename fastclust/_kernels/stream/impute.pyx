@@ -13,7 +13,7 @@ from ..online.row_loop cimport (
 from .associators cimport Associators
 from .first_values cimport FIRST_VALUES
 from .imputer cimport (
-    ADAPTIVE, Imputer, Method, absorb_pending, can_learn_from, fill_and_learn, fill_row,
+    ADAPTIVE, GAUSSIAN, Imputer, Method, absorb_pending, can_learn_from, fill_and_learn, fill_row,
     imputer_size, is_in_range, is_wild, open_imputer, start_columns, widen_range, write_filled,
 )
 from .gaussian cimport (
@@ -148,7 +148,7 @@ cdef void moments_span(void* context, Py_ssize_t span, int thread) noexcept nogi
             continue
         if imputer.n_known[0] < imputer.d:
             start_columns(imputer, feed)
-        if not is_in_range(imputer, feed.x):
+        if imputer.method == GAUSSIAN and not is_in_range(imputer, feed.x):
             widen_range(imputer, feed.x)
         imputer.n_rows[0] += 1
         for j in range(feed.n_missing):
@@ -311,6 +311,7 @@ def layout(model):
         "high": (imputer.high - base, line),
         "n_first_values": (imputer.n_first - base, line),
         "first_values": (imputer.first_values - base, (imputer.d, n_first), n_first),
+        "first_counts": (imputer.first_counts - base, (imputer.d, n_first), n_first),
         "weight": (gaussian.weight - base, ()),
         "mean": (gaussian.mean - base, line),
         "observed": (gaussian.observed - base, line),

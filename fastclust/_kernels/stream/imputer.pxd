@@ -7,7 +7,7 @@ The default method also keeps each column's range. Fills are held to it, and a r
 outside it is not learnt from, unless such rows keep coming.
 """
 
-from libc.math cimport INFINITY, NAN, pow
+from libc.math cimport INFINITY, NAN, pow, round
 from libc.string cimport memcpy
 
 from ..base.arrays cimport bind, round_up
@@ -18,7 +18,7 @@ from ..online.row_loop cimport PAD, Feed, list_missing, write_row
 from .associators cimport (
     Associators, associators_size, correct_associators, place_associators, predict_missing,
 )
-from .first_values cimport FIRST_VALUES, Run, insert_distinct, ordinary_run
+from .first_values cimport FIRST_VALUES, Run, Tally, add_value, ordinary_run
 from .gaussian cimport (
     Gaussian, Solver, Sums, absorb, add_row, as_count, carve, fill_missing, find_precision,
     finish_sums, gaussian_size, open_solver, place_gaussian, place_sums, sums_size,
@@ -63,6 +63,7 @@ cdef struct Imputer:
     double* high
     double* n_first
     double* first_values  # FIRST_VALUES for each column
+    double* first_counts
     Gaussian gaussian
     Sums pending
     Associators associators
@@ -72,7 +73,7 @@ cdef inline Py_ssize_t imputer_size(Method method, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t width = round_up(d, PAD)
     if method == ADAPTIVE:
         return PAD + 3 * width + associators_size(width)
-    return PAD + (4 + FIRST_VALUES) * width + gaussian_size(width) + sums_size(width)
+    return PAD + (4 + 2 * FIRST_VALUES) * width + gaussian_size(width) + sums_size(width)
 
 
 cdef inline int open_imputer(Imputer* imputer, model, Solver* solver, list owner) except -1:
@@ -91,6 +92,7 @@ cdef inline int open_imputer(Imputer* imputer, model, Solver* solver, list owner
     else:
         imputer.n_first = carve(&memory, width)
         imputer.first_values = carve(&memory, FIRST_VALUES * width)
+        imputer.first_counts = carve(&memory, FIRST_VALUES * width)
         place_gaussian(&imputer.gaussian, memory, d)
         place_sums(&imputer.pending, memory + gaussian_size(width), width)
         imputer.gaussian.shrinks = imputer.method == GAUSSIAN
@@ -109,7 +111,9 @@ cdef inline void start_columns(Imputer* imputer, const Feed* feed) noexcept nogi
             imputer.is_known[j] = True
             imputer.n_known[0] += 1
             if imputer.method != ADAPTIVE:
-                imputer.gaussian.mean[j] = imputer.low[j] = imputer.high[j] = feed.x[j]
+                imputer.gaussian.mean[j] = feed.x[j]
+            if imputer.method == GAUSSIAN:  # A range that never widened would save the first row.
+                imputer.low[j] = imputer.high[j] = feed.x[j]
 
 
 cdef inline bint is_in_range(Imputer* imputer, const double* x) noexcept nogil:
@@ -184,19 +188,29 @@ cdef inline void restart_column(Imputer* imputer, Py_ssize_t j) noexcept nogil:
     model.explained[j], model.is_inverted[0] = 0, False
 
 
+cdef inline void tally_range(const Imputer* imputer, Py_ssize_t j, Tally* tally) noexcept nogil:
+    """For a model saved without its rows, count them at the range's ends so as to keep the mean."""
+    cdef double low = imputer.low[j], high = imputer.high[j], count = count_observed(imputer, j)
+    cdef double share = (imputer.gaussian.mean[j] - low) / (high - low) if low < high else 0
+    add_value(tally, low, round(count * (1 - share)))
+    add_value(tally, high, round(count * share))
+
+
 cdef inline bint narrow_range(Imputer* imputer, Py_ssize_t j, double value) noexcept nogil:
     """Take one of a column's first values. If it shows that a wild one was learnt, drop that."""
     cdef double* values = imputer.first_values + j * FIRST_VALUES
-    cdef Py_ssize_t count = as_count(imputer.n_first[j])
-    if count == 0 and imputer.high[j] - imputer.low[j] < INFINITY:
-        values[0] = imputer.low[j]  # a model that was saved without its rows has only their range
-        count = 1 + insert_distinct(values, 1, imputer.high[j])
-    if count >= FIRST_VALUES or not insert_distinct(values, count, value):
+    cdef Tally tally = Tally(
+        values, imputer.first_counts + j * FIRST_VALUES, as_count(imputer.n_first[j])
+    )
+    if tally.size >= FIRST_VALUES:
         return False
-    imputer.n_first[j] = count + 1
-    cdef Run run = ordinary_run(values, count + 1)
+    if tally.size == 0 and imputer.high[j] - imputer.low[j] < INFINITY:
+        tally_range(imputer, j, &tally)
+    add_value(&tally, value, 1)
+    imputer.n_first[j] = tally.size
+    cdef Run run = ordinary_run(&tally, MAX_WILD_ROWS)
     if (run.first > 0 and imputer.low[j] <= values[run.first - 1]) or (
-        run.last < count and imputer.high[j] >= values[run.last + 1]
+        run.last + 1 < tally.size and imputer.high[j] >= values[run.last + 1]
     ):
         imputer.low[j], imputer.high[j] = values[run.first], values[run.last]
         return True
