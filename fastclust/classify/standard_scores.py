@@ -9,12 +9,12 @@ from .._core.kmeans.sums import cluster_means, sum_by_label
 
 def standard_scores(rows: Rows, ids: np.ndarray, codes: np.ndarray, scaling: Scaling) -> np.ndarray:
     """Return some rows in float32, with wild cells clipped and NaN set to their class's mean."""
-    parts = []
+    table, at = np.empty((len(ids), rows.n_features), np.float32), 0
     for chunk, values in rows.chunks(ids):
         if scaling.wild:
             scaling.wild.clip(values, codes[chunk])
-        parts.append(((values - scaling.mean) / scaling.deviation).astype(np.float32))
-    table = np.concatenate(parts)
+        table[at : at + len(values)] = (values - scaling.mean) / scaling.deviation
+        at += len(values)
     if np.isnan(table).any():
         incomplete, classes = as_rows(table), codes[ids]
         incomplete.has_missing = True

@@ -79,7 +79,9 @@ class Rows:
         """Return a copy of some rows in the computing type."""
         ids = np.ascontiguousarray(ids, dtype=np.intp)
         out = np.empty((len(ids), self.n_features), self.dtype)
-        self.reader.take(ids, out)
+        step = 1 + _CHUNK_VALUES // (1 + self.n_features)  # Ctrl-C is heard between the steps.
+        for start in range(0, len(ids), step):
+            self.reader.take(ids[start : start + step], out[start : start + step])
         return out
 
     def like(self, data: Storage, is_double: bool = False) -> Rows:

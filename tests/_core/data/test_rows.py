@@ -53,6 +53,11 @@ def test_every_type_and_layout(isa, rng, dtype):
             assert_array_equal(as_rows(view).take(ids), X[ids].astype(float))
 
 
+def test_a_large_copy_has_every_row_in_order(rng):
+    X, ids = rng.random((100, 500), np.float32), rng.integers(100, size=5000)
+    assert_array_equal(as_rows(X).take(ids), X[ids])
+
+
 def test_every_float16_value(isa):
     X = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(-1, 16)
     with np.errstate(invalid="ignore"):  # on Arm, NumPy's cast reports the signalling NaNs
