@@ -75,11 +75,15 @@ class Rows:
     def has_missing(self, value: bool) -> None:
         self.reader.has_missing = value
 
+    @property
+    def _chunk_rows(self) -> int:
+        return max(1, _CHUNK_VALUES // max(1, self.n_features))
+
     def take(self, ids: Any) -> np.ndarray:
         """Return a copy of some rows in the computing type."""
         ids = np.ascontiguousarray(ids, dtype=np.intp)
         out = np.empty((len(ids), self.n_features), self.dtype)
-        step = 1 + _CHUNK_VALUES // (1 + self.n_features)  # Ctrl-C is heard between the steps.
+        step = self._chunk_rows  # Python notices Ctrl-C only between calls of the kernel.
         for start in range(0, len(ids), step):
             self.reader.take(ids[start : start + step], out[start : start + step])
         return out
@@ -220,7 +224,7 @@ class Rows:
     def chunks(self, ids: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield (numbers, values) for all rows, or those in `ids`, some megabytes at a time."""
         count = self.n_rows if ids is None else len(ids)
-        step = max(1, _CHUNK_VALUES // self.n_features)
+        step = self._chunk_rows
         for start in range(0, count, step):
             stop = min(start + step, count)
             chunk = np.arange(start, stop) if ids is None else ids[start:stop]
