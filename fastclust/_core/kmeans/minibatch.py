@@ -87,7 +87,8 @@ def fit_minibatch(
 
     size = _integer_or_auto("batch_size", batch_size, _suitable_size(rows, n_clusters))
     prune = should_prune(rows, n_clusters)
-    bounds = "auto" if size >= rows.n_rows else "hamerly"  # one iteration repays no finer ones
+    # Elkan's bounds pay only over many passes through all the rows, which mini-batches do not make.
+    bounds = "auto" if size >= rows.n_rows else "hamerly"
 
     def run() -> MiniBatchFit:
         centers = _seed(table, init, n_clusters, bool(refine), rng, n_threads)

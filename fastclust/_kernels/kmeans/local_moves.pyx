@@ -30,8 +30,10 @@ cdef enum:
     WAVES = 8  # in a sweep. With fewer, more rows choose by centres that are out of date
     SHORT_ROW = 6  # features, below which vectors cost more than they save
     TASK_ROWS = 512
-    BINS = 64  # along a cluster's axis; a split falls between two. Sorting would take longer
-    BINNED_DEVIATIONS = 8  # Rows beyond share the end bins, or light ones could stretch the rest.
+    # A cluster is split between two bins of a histogram along its axis, as sorting takes longer.
+    # The bins span so many weighted deviations, so that far rows of tiny weight cannot widen them.
+    BINS = 64
+    BINNED_DEVIATIONS = 8
     PARTNER_ROWS = 3  # of a cluster, whose shortlists name the clusters that it may merge with
 
 cdef double MIN_GAIN = 1e-5  # of a row's cost. Less may be rounding, and could undo itself
