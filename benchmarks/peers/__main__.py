@@ -7,7 +7,7 @@ import sys
 
 from .environment import PYTHON, enter
 
-STUDIES = ("curves", "sweep", "tracking")
+STUDIES = ("curves", "optimum", "sweep", "tracking")
 
 if __name__ == "__main__":
     arguments = sys.argv[1:]

@@ -29,11 +29,9 @@ def bundled(name: str) -> np.ndarray:
     return getattr(datasets, f"load_{name}")().data
 
 
+INSTANCES = ("tsplib1060", "tsplib3038", "image", "page")
 TABLES = {
-    **{
-        name: partial(standard_instance, name)
-        for name in ("tsplib1060", "tsplib3038", "image", "page")
-    },
+    **{name: partial(standard_instance, name) for name in INSTANCES},
     **{name: partial(customers, name) for name in ("cc", "rfm", "mall", "country")},
     **{name: partial(bundled, name) for name in ("iris", "wine", "breast_cancer", "digits")},
 }

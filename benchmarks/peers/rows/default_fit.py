@@ -12,7 +12,12 @@ from ...workloads.small_tables import TABLES
 from ..cases import OURS, Race
 from .kmeans import OUR_KMEANS, SKLEARN, estimator
 
-REQUIREMENTS = ["scikit-learn pandas faiss-cpu bkmeans ckmeans-1d-dp", "qkmeans"]
+REQUIREMENTS = [
+    "scikit-learn pandas faiss-cpu bkmeans ckmeans-1d-dp",
+    "qkmeans",
+    "cython setuptools wheel",
+    "--no-build-isolation hgmeans",  # its C++ is too old for today's Python, so Cython must renew it
+]
 N_SEEDS = 3
 
 
