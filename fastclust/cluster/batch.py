@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from .._core.data.rows import Rows, computing_type
 from .._core.data.weights import check_weights
 from .._core.kmeans.fit import check_n_clusters, fit_kmeans
 from .._core.runtime.threads import resolve_threads
+from .._core.runtime.workers import run_each
 from .._core.univariate.optimum import find_optima
 from .._core.validation import as_generator
 from .._core.warning import warn
@@ -107,10 +107,11 @@ def batch_kmeans(
             fit_table(table)  # which finds what is wrong with the values, and raises that
 
     if n_features > 1:
-        _run(fit_table, range(n_tables), n_threads if is_shared else 1)
+        run_each(fit_table, range(n_tables), min(n_threads, n_tables) if is_shared else 1)
     else:
         step = max(1, _TASK_VALUES // n_rows)
-        _run(solve_group, [slice(t, t + step) for t in range(0, n_tables, step)], n_threads)
+        groups = [slice(t, t + step) for t in range(0, n_tables, step)]
+        run_each(solve_group, groups, min(n_threads, len(groups)))
     if len(short := np.flatnonzero(counts < k)):
         warn(
             f"{len(short)} of {n_tables} tables, first table {short[0]}, have fewer distinct rows "
@@ -143,13 +144,3 @@ def _naming(table: int) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"In table {table}: {error}") from None
-
-
-def _run(task: Callable[[Any], None], arguments: Sequence[Any], n_threads: int) -> None:
-    """Raise the first task's error, whatever the number of threads, and drop those that wait."""
-    if n_threads == 1 or len(arguments) == 1:
-        for argument in arguments:
-            task(argument)
-    else:
-        with ThreadPoolExecutor(n_threads) as pool:
-            list(pool.map(task, arguments))

@@ -23,7 +23,7 @@ from .data.units import check_units
 from .pipeline import lazy, plain, supervised, unsupervised
 from .pipeline.examples import Examples
 from .pipeline.extractor import Extractor
-from .pipeline.predict import Labeller
+from .pipeline.predict import Labeller, with_threads
 from .pipeline.results import Job, Labelled
 from .pipeline.settings import Settings
 from .pipeline.sieve import check_sieve_limit
@@ -347,7 +347,7 @@ class ImageSegmenter(Estimator):
         self.classes_ = classes.astype(np.min_scalar_type(classes[-1]))
         self.n_classes_, self.n_channels_ = len(classes), sources[0].n_channels
         self.colours_ = fitted.colours
-        self.classifier_ = _with_threads(fitted.classifier, self.n_threads)
+        self.classifier_ = with_threads(fitted.classifier, self.n_threads)
         self.scales_, self.stride_ = extractor.scales, extractor.stride
         self.relaxation_, self.narrow_classes_ = settings.relaxation, fitted.narrow_classes
         self.fill_values_, self.empty_bands_ = drawn.fill_values, drawn.empty_bands
@@ -447,8 +447,8 @@ class ImageSegmenter(Estimator):
         return Labeller(
             scene,
             extractor,
-            models=[_with_threads(model, self.n_threads) for model in models],
-            multilevel=self._multilevel and _with_threads(self._multilevel, self.n_threads),
+            models=[with_threads(model, self.n_threads) for model in models],
+            multilevel=self._multilevel and with_threads(self._multilevel, self.n_threads),
             familiarity=self._familiarity,
             classes=self.classes_,
             narrow_classes=self.narrow_classes_,
@@ -466,12 +466,3 @@ class ImageSegmenter(Estimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "classifier_" in vars(self)
-
-
-def _with_threads(model: Any, n_threads: int | None) -> Any:
-    """Return a shallow copy of a model that uses this many threads, as do those within it."""
-    model = copy.copy(model)
-    model.n_threads = n_threads
-    if hasattr(model, "estimators_"):
-        model.estimators_ = [_with_threads(member, n_threads) for member in model.estimators_]
-    return model

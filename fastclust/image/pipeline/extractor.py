@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._core.runtime.workers import run_each
 from .. import relaxation
 from ..data import sampling
 from ..data.components import Components
@@ -14,7 +16,18 @@ from ..data.pixels import Pixels
 from ..data.planes import distances
 from ..data.scene import Scene
 from ..data.source import ImageSource
-from ..data.tiles import Tile, corner, even_sides, holding, placed, shape_of, side_for, tile, widen
+from ..data.tiles import (
+    Tile,
+    corner,
+    even_sides,
+    holding,
+    placed,
+    shape_of,
+    share_threads,
+    side_for,
+    tile,
+    widen,
+)
 from ..options import CURVATURE
 from .examples import Examples
 from .features import Pyramid, count_features, reach_of
@@ -119,23 +132,28 @@ class Extractor(NamedTuple):
         places, radius = np.full(len(positions), -1), _RINGS[len(indices)]
         places[ids] = np.arange(len(ids))
         halo = max(self.reach + radius, 2 * relaxation.smoothing_reach(n_passes) if n_passes else 0)
+
+        def measure_window(worker: Extractor, own: np.ndarray, found: tuple) -> None:
+            window, at, which = found
+            colours, rows = worker.colours(window), own[which]
+            pyramid, is_centre = worker.pyramid(colours, window.mask), places[rows] >= 0
+            table[rows, : self.width] = pyramid.rows(np.ravel_multi_index(tuple(at), window.shape))
+            if is_centre.any():
+                centres, slots = at[:, is_centre, None], places[rows[is_centre]]
+                adjacent[slots] = colours.reshape(-1, n_components)[_moved(window, centres, moves)]
+                around = pyramid.rows(_moved(window, centres, radius * moves).ravel())
+                ring[slots, :, : self.width] = around.reshape(len(slots), -1, self.width)
+            if smoothed is not None and n_passes:
+                smoothed[rows] = worker._smoothed_colours(colours, window.mask, at, n_passes)
+
         for i in np.unique(owners):
-            own, scene = np.flatnonzero(owners == i), drawn.scenes[i]
-            for window, at, which in self._windows(drawn.images[i], scene, indices[:, own], halo):
-                colours, rows = self.colours(window), own[which]
-                pyramid, is_centre = self.pyramid(colours, window.mask), places[rows] >= 0
-                table[rows, : self.width] = pyramid.rows(
-                    np.ravel_multi_index(tuple(at), window.shape)
-                )
-                if is_centre.any():
-                    centres, slots = at[:, is_centre, None], places[rows[is_centre]]
-                    adjacent[slots] = colours.reshape(-1, n_components)[
-                        _moved(window, centres, moves)
-                    ]
-                    around = pyramid.rows(_moved(window, centres, radius * moves).ravel())
-                    ring[slots, :, : self.width] = around.reshape(len(slots), -1, self.width)
-                if smoothed is not None and n_passes:
-                    smoothed[rows] = self._smoothed_colours(colours, window.mask, at, n_passes)
+            own, image, scene = np.flatnonzero(owners == i), drawn.images[i], drawn.scenes[i]
+            extent = tuple((np.ptp(indices[:, own], axis=1) + 1).tolist())
+            n_tiles = len(self.split(extent, halo, n_components))
+            n_workers, n_threads = share_threads(n_tiles, self.n_threads)
+            worker = self._replace(n_threads=n_threads)
+            windows = worker._windows(image, scene, indices[:, own], halo)
+            run_each(partial(measure_window, worker, own), windows, n_workers)
             if scene.extra is not None:
                 table[own, self.width :] = scene.extra_at(indices[:, own])
         ring[..., self.width :] = table[ids, None, self.width :]

@@ -1,5 +1,6 @@
 """Classify and relax an image tile by tile, with the result that one tile would give."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from ..._core.data.rows import as_rows
 from ..._core.distance.nearest import find_labels
 from ..._core.runtime.progress import steps
+from ..._core.runtime.workers import run_each
 from ...classify.base import decide
 from ...classify.prototypes import PrototypeClassifier
 from .. import relaxation, ridges
@@ -15,7 +17,7 @@ from ..data import planes
 from ..data.pixels import Pixels
 from ..data.scene import Scene, Window
 from ..data.strokes import RUN
-from ..data.tiles import Box, Tile, corner, placed, shape_of, widen, within
+from ..data.tiles import Box, Tile, corner, placed, shape_of, share_threads, widen, within
 from . import votes
 from .extractor import Extractor
 from .familiarity import Familiarity
@@ -79,21 +81,29 @@ class Labeller(NamedTuple):
 
     def fill(self, out: Layers, pixels: Pixels, block: Tile) -> set[float]:
         """Label a block's core from its window's `pixels`, into zeros. Return any fill values."""
-        fills = set()
-        for core in self._cores(pixels, block.inner):
-            classified = widen(core, self._margin, self.extractor.stride, pixels.shape)
-            box = widen(classified, self._reach, self.extractor.grid, pixels.shape)
-            window = self.scene.window(
-                pixels.crop(box), placed(box, block.window), self.extractor.n_threads
-            )
-            fills |= window.fills
-            if window.pixels.crop(within(core, box)).n_valid:
-                part = out.crop(within(core, block.inner))
-                if self._is_by_pixel(part, window):
-                    self._fill_by_pixel(part.labels, window.pixels.crop(within(core, box)))
-                else:
-                    self._fill_tile(part, window, within(classified, box), within(core, classified))
+        cores, fills = list(self._cores(pixels, block.inner)), set[float]()
+        n_workers, n_threads = share_threads(len(cores), self.extractor.n_threads)
+        worker = self if n_workers == 1 else self._with_threads(n_threads)
+
+        def parts() -> Iterator[tuple[Layers, Window, Box, Box]]:
+            """Only the caller's thread reads labels, which may lie in an open file."""
+            for i in steps(len(cores), "tiles", self.verbose):
+                classified = widen(cores[i], self._margin, self.extractor.stride, pixels.shape)
+                box = widen(classified, self._reach, self.extractor.grid, pixels.shape)
+                window = self.scene.window(pixels.crop(box), placed(box, block.window), n_threads)
+                fills.update(window.fills)
+                part = out.crop(within(cores[i], block.inner))
+                yield part, window, within(classified, box), within(cores[i], classified)
+
+        run_each(lambda part: worker._fill_tile(*part), parts(), n_workers)
         return fills
+
+    def _with_threads(self, n_threads: int) -> "Labeller":
+        return self._replace(
+            extractor=self.extractor._replace(n_threads=n_threads),
+            models=[with_threads(model, n_threads) for model in self.models],
+            multilevel=self.multilevel and with_threads(self.multilevel, n_threads),
+        )
 
     def _is_by_pixel(self, out: Layers, window: Window) -> bool:
         """Tell whether only labels are wanted, and each depends on its pixel's channels alone."""
@@ -116,13 +126,17 @@ class Labeller(NamedTuple):
     def _cores(self, pixels: Pixels, region: Box) -> Iterator[Box]:
         """Yield the tiles of a region, each cut down to where it has data."""
         if (used := _with_data(pixels, region)) is not None:
-            tiles = self.tiles(shape_of(used))
-            for i in steps(len(tiles), "tiles", self.verbose):
-                if (core := _with_data(pixels, placed(tiles[i].core, used))) is not None:
+            for tile in self.tiles(shape_of(used)):
+                if (core := _with_data(pixels, placed(tile.core, used))) is not None:
                     yield core
 
     def _fill_tile(self, out: Layers, window: Window, box: Box, core: Box) -> None:
         """Classify and relax a box of the window, and keep the result in that box's `core`."""
+        if not (own := window.pixels.crop(placed(core, box))).n_valid:
+            return
+        if self._is_by_pixel(out, window):
+            self._fill_by_pixel(out.labels, own)
+            return
         n_threads, n_classes = self.extractor.n_threads, len(self.classes)
         supports, familiarity, places = self._supports(window, box)
         supports, places = supports[:, *core], places[core]
@@ -273,6 +287,15 @@ class Labeller(NamedTuple):
             return self.extractor.reach
         radius = votes.RADII[len(self.scene.shape)] if self.rule == "guided" else 0
         return radius + max(self.extractor.reach, RUN + 1)
+
+
+def with_threads(model: Any, n_threads: int | None) -> Any:
+    """Return a shallow copy of a model that uses this many threads, as do those within it."""
+    model = copy.copy(model)
+    model.n_threads = n_threads
+    if hasattr(model, "estimators_"):
+        model.estimators_ = [with_threads(member, n_threads) for member in model.estimators_]
+    return model
 
 
 def _with_data(pixels: Pixels, box: Box) -> Box | None:
