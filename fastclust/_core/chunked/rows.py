@@ -112,10 +112,10 @@ class ChunkedRows(Rows):
         entries = self.per_row(partial(_entries, job), *args, n_threads=n_threads)
         return entries, self.fold(partial(_total, job), weights, *args, n_threads=n_threads)
 
-    def take(self, ids: Any) -> np.ndarray:
+    def take(self, ids: Any, n_threads: int = 1) -> np.ndarray:
         return self._collect(Chunk.take, np.asarray(ids, np.intp), self.starts)
 
-    def subset(self, ids: Any) -> Rows:
+    def subset(self, ids: Any, n_threads: int = 1) -> Rows:
         return self.like(self.take(ids))
 
     def whole(self, weights: np.ndarray | None) -> Sample:

@@ -79,13 +79,11 @@ class Rows:
     def _chunk_rows(self) -> int:
         return max(1, _CHUNK_VALUES // max(1, self.n_features))
 
-    def take(self, ids: Any) -> np.ndarray:
+    def take(self, ids: Any, n_threads: int = 1) -> np.ndarray:
         """Return a copy of some rows in the computing type."""
         ids = np.ascontiguousarray(ids, dtype=np.intp)
         out = np.empty((len(ids), self.n_features), self.dtype)
-        step = self._chunk_rows  # Python notices Ctrl-C only between calls of the kernel.
-        for start in range(0, len(ids), step):
-            self.reader.take(ids[start : start + step], out[start : start + step])
+        self.reader.take(ids, out, n_threads)
         return out
 
     def like(self, data: Storage, is_double: bool = False) -> Rows:
@@ -94,12 +92,12 @@ class Rows:
         rows.has_missing = self.has_missing
         return rows
 
-    def subset(self, ids: Any) -> Rows:
+    def subset(self, ids: Any, n_threads: int = 1) -> Rows:
         """Return a copy of some rows. A large copy keeps their stored type if that is narrower."""
         if not isinstance(self.data, Csr):
             row_bytes = self.n_features * self.dtype.itemsize
             if len(ids) * row_bytes <= _SAMPLE_BYTES or self.n_bytes >= self.n_rows * row_bytes:
-                return self.like(self.take(ids))
+                return self.like(self.take(ids, n_threads))
             ids = np.asarray(ids, np.intp)
             if isinstance(self.data, list):
                 return self.like([column[ids] for column in self.data])
@@ -219,7 +217,7 @@ class Rows:
         A chunked table first divides the `size` draws among its chunks, by `chunk_shares()`.
         """
         ids, stand_for = pick(self, weights, rng.random(size), n_threads)
-        return Sample(self.subset(ids), stand_for)
+        return Sample(self.subset(ids, n_threads), stand_for)
 
     def chunks(self, ids: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield (numbers, values) for all rows, or those in `ids`, some megabytes at a time."""

@@ -34,7 +34,7 @@ def two_level_centers(
     def subsample(rows: Rows, weights: np.ndarray | None, n_centers: int) -> Sample:
         size = rows.sample_size(2048 + rows_per_center * n_centers)
         if size < rows.n_rows:
-            return defensive_sample(rows, weights, size, rng)
+            return defensive_sample(rows, weights, size, rng, n_threads)
         return rows.whole(weights)
 
     def cluster(sample: Sample, n_centers: int) -> np.ndarray:
@@ -58,7 +58,7 @@ def two_level_centers(
         if len(ids) > most:
             ids = np.sort(rng.choice(ids, most, replace=False))
         if share:
-            group = Sample(rows.subset(ids), None if weights is None else weights[ids])
+            group = Sample(rows.subset(ids, n_threads), None if weights is None else weights[ids])
             centers.append(cluster(group, share))
     return np.resize(np.concatenate(centers), (count, rows.n_features))
 

@@ -143,8 +143,8 @@ class Pruner:
     def _typical_cost(self, centers: np.ndarray, labels: np.ndarray) -> float:
         """Estimate a row's mean cost. Return 0 if bounds on it cannot pass through float32."""
         ids = np.arange(0, self.rows.n_rows, max(_LEAST_STRIDE, self.rows.n_rows // _TYPICAL_ROWS))
-        cost = total_cost(self.rows.subset(ids), centers, labels[ids], None, self.n_threads)
-        typical = cost / len(ids)
+        sample = self.rows.subset(ids, self.n_threads)
+        typical = total_cost(sample, centers, labels[ids], None, self.n_threads) / len(ids)
         if 1e-20 < typical < 1e20:
             return typical
         self.kind, self.choice, self.threshold = "hamerly", HamerlyBounds, 0

@@ -44,7 +44,7 @@ def importance_sample(
 
 
 def defensive_sample(
-    rows: Rows, weights: np.ndarray | None, size: int, rng: np.random.Generator
+    rows: Rows, weights: np.ndarray | None, size: int, rng: np.random.Generator, n_threads: int
 ) -> Sample:
     """Draw half by weight and half regardless, so that a few heavy rows cannot fill the sample."""
     if weights is None:
@@ -52,7 +52,8 @@ def defensive_sample(
     totals = np.array(rows.fold(_weight_and_count, weights, n_threads=1))
     sums = totals.sum(axis=0)
     pick = partial(_pick_defensively, sums[0], sums[1], size)
-    return rows.sample_by(pick, lambda: (totals / sums).sum(axis=1), weights, size, rng, 1)
+    shares = (totals / sums).sum(axis=1)
+    return rows.sample_by(pick, lambda: shares, weights, size, rng, n_threads)
 
 
 def _labels(rows: Rows, centers: np.ndarray, n_threads: int) -> np.ndarray:

@@ -56,7 +56,8 @@ def descend(
     n_steps = int(np.clip(_PASSES * rows.n_rows / size, _MIN_STEPS, _MAX_STEPS))
     room = rows.bound_bytes // (rows.n_features * rows.dtype.itemsize)
     # Batches that take each row once in a pass end lower than independent draws.
-    shuffled = rows.take(rng.choice(rows.n_rows, min(rows.n_rows, n_steps * size, room), False))
+    order = rng.choice(rows.n_rows, min(rows.n_rows, n_steps * size, room), False)
+    shuffled = rows.take(order, n_threads)
     batches = [Rows(part) for part in np.array_split(shuffled, max(1, len(shuffled) // size))]
     for step, length in enumerate(np.linspace(_FIRST_LENGTH, _LAST_LENGTH, n_steps)):
         if step == _EARLY_STEP:

@@ -13,6 +13,7 @@ from libc.stdint cimport (
 from libc.string cimport memcpy, memset
 
 from .arrays cimport bind, reserve, round_up
+from .parallel cimport run_tasks, useful_threads
 from .source cimport ROW_PADDING, Csr, Source
 from .vec cimport VECTOR_BYTES, Vec, load_columns, prefetch_far, real, store
 
@@ -20,6 +21,7 @@ cnp.import_array()
 
 cdef enum:
     STRIP_ROWS = 256
+    TASK_VALUES = 1 << 14
 
 cdef struct Half:
     uint16_t bits
@@ -50,6 +52,14 @@ cdef struct Storage:
     const char* last_in_place  # rows that start later lack the padding; NULL if all need converting
     Csr csr  # `starts` is NULL for dense data
     Run* columns  # set where columns are the faster way through the data
+
+cdef struct Gather:
+    const Source* source
+    Py_ssize_t* ids
+    Py_ssize_t count
+    Py_ssize_t task_rows
+    float* singles  # the output, in one of the two types
+    double* doubles
 
 
 cdef inline float from_half(uint32_t half) noexcept nogil:
@@ -246,6 +256,16 @@ cdef void fetch(
     point_evenly(<char*>buffer, source.n_features * (8 if source.is_double else 4), count, out)
 
 
+cdef void gather_rows(void* shared, Py_ssize_t task, int _thread) noexcept nogil:
+    cdef Gather* job = <Gather*>shared
+    cdef Py_ssize_t first = task * job.task_rows, at = first * job.source.n_features
+    cdef Py_ssize_t count = min(job.task_rows, job.count - first)
+    if job.source.is_double:
+        copy_rows(job.source, 0, job.ids + first, count, job.doubles + at)
+    else:
+        copy_rows(job.source, 0, job.ids + first, count, job.singles + at)
+
+
 cdef Run along(cnp.ndarray array, int axis) noexcept:
     return Run(
         <const char*>cnp.PyArray_DATA(array), cnp.PyArray_STRIDE(array, axis),
@@ -346,19 +366,18 @@ cdef class Reader:
             memcpy(places + done, csr.columns + start, size * sizeof(int32_t))
             done += size
 
-    def take(self, ids, out):
+    def take(self, ids, out, int n_threads):
         """Copy the rows numbered in `ids` into `out`, in the computing type."""
         cdef Py_ssize_t i, count = len(ids), d = self.source.n_features
-        cdef Py_ssize_t* numbers
-        cdef float* singles = NULL
-        cdef double* doubles = NULL
-        bind(&numbers, ids, count)
+        cdef Gather job = Gather(&self.source, NULL, count, TASK_VALUES // (d + 1) + 1, NULL, NULL)
+        cdef Py_ssize_t n_tasks = (count + job.task_rows - 1) // job.task_rows
+        bind(&job.ids, ids, count)
         for i in range(count):
-            if not 0 <= numbers[i] < self.source.n_rows:
-                raise IndexError(f"There is no row {numbers[i]}.")
+            if not 0 <= job.ids[i] < self.source.n_rows:
+                raise IndexError(f"There is no row {job.ids[i]}.")
         if self.source.is_double:
-            bind(&doubles, out, count * d)
-            copy_rows(&self.source, 0, numbers, count, doubles)
+            bind(&job.doubles, out, count * d)
         else:
-            bind(&singles, out, count * d)
-            copy_rows(&self.source, 0, numbers, count, singles)
+            bind(&job.singles, out, count * d)
+        n_threads = useful_threads(n_threads, n_tasks, count * (d + 50.0))
+        run_tasks(gather_rows, &job, n_tasks, n_threads)

@@ -25,6 +25,7 @@ cnp.import_array()
 cdef enum:
     MAX_PARTS = 64
     PART_VALUES = 1 << 19  # in all the parts' sums together
+    MERGED_VALUES = 2048  # by one task
     WAVE_VALUES = 1 << 26  # read between two checks for Ctrl-C
 
 cdef struct Job:
@@ -33,9 +34,12 @@ cdef struct Job:
     int32_t* previous
     uint64_t* changed
     double* weights
-    double* sums
+    double* total
+    double* sums  # the parts', or `total` itself if there is one part
     double* origin  # subtracted from each row, unless NULL
     bint fits_centers
+    Py_ssize_t width  # of a cluster's line
+    Py_ssize_t n_parts  # that have had rows
     Py_ssize_t part_size
     Py_ssize_t n_clusters
     Py_ssize_t n_owners
@@ -64,7 +68,7 @@ cdef inline void subtract_origin(Block[real]* block, const double* origin) noexc
 cdef inline void move_rows(
     Block[real]* block, const Job* job, Share share, const Py_ssize_t* ids, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t i, line_start, width = line_width(block.source)
+    cdef Py_ssize_t i, line_start, width = job.width
     cdef Py_ssize_t row_bytes = values_per_row(block.source) * sizeof(real)
     cdef Py_ssize_t lead = 1 + 2048 // row_bytes
     cdef int32_t label
@@ -107,6 +111,8 @@ cdef void visit(Block[real]* block, const Job* job, Py_ssize_t task) noexcept no
     share.sums = job.sums + part * job.part_size
     share.first = job.n_clusters * owner // job.n_owners
     share.count = job.n_clusters * (owner + 1) // job.n_owners - share.first
+    if job.start == 0 and job.sums != job.total:
+        memset(share.sums + share.first * job.width, 0, share.count * job.width * sizeof(double))
     for word in range(start // 64, (stop + 63) // 64):
         bits = job.changed[word] if job.changed else ~<uint64_t>0 >> max(0, 64 * word + 64 - stop)
         while bits:
@@ -132,14 +138,21 @@ cdef void visit_doubles(void* job, Py_ssize_t task, int thread) noexcept nogil:
     visit(<Block[double]*>(<Job*>job).blocks[thread], <Job*>job, task)
 
 
+cdef void merge_parts(void* shared, Py_ssize_t task, int _thread) noexcept nogil:
+    cdef Job* job = <Job*>shared
+    cdef Py_ssize_t part, first = task * MERGED_VALUES
+    cdef Py_ssize_t count = min(<Py_ssize_t>MERGED_VALUES, job.n_clusters * job.width - first)
+    for part in range(job.n_parts):
+        add_scaled(job.total + first, job.sums + part * job.part_size + first, 1, count)
+
+
 cdef int run(real* _type, rows, centers, Job* job, Py_ssize_t n_moved, int n_threads) except -1:
     cdef Scan[real] scan
     cdef list owner = []
     scan.source = open_source(rows)
-    cdef Py_ssize_t part, n = scan.source.n_rows, d = values_per_row(scan.source)
-    cdef Py_ssize_t size = job.n_clusters * line_width(scan.source)
+    cdef Py_ssize_t n_tasks, n = scan.source.n_rows, d = values_per_row(scan.source)
+    cdef Py_ssize_t size = job.n_clusters * job.width
     cdef Py_ssize_t n_parts = n_moved // (32 * job.n_clusters + 8192 // (d + 8) + 1)
-    cdef double* total = job.sums
     n_parts = max(1, min(n_parts, <Py_ssize_t>MAX_PARTS, PART_VALUES // size))
     job.fits_centers = centers is not None and scan.source.is_cosine and scan.source.has_missing
     if job.fits_centers:
@@ -149,12 +162,11 @@ cdef int run(real* _type, rows, centers, Job* job, Py_ssize_t n_moved, int n_thr
     open_blocks(&scan, 0, 0, owner)
     job.blocks = <void**>scan.blocks
     job.n_owners = 1 if n_parts >= 2 * scan.n_threads or not job.labels else scan.n_threads
-    job.part_size = round_up(size, 16)
+    job.part_size, job.sums = round_up(size, 16), job.total
     if n_parts > 1:
         job.sums = <double*>reserve(owner, n_parts * job.part_size * sizeof(double))
-        memset(job.sums, 0, n_parts * job.part_size * sizeof(double))
     job.part_rows = round_up(min(n, WAVE_VALUES // min(d, 4096)) // n_parts + 1, 64)
-    job.stop = 0
+    job.n_parts, job.stop = min(n_parts, (n + job.part_rows - 1) // job.part_rows), 0
     while job.stop < n:
         job.start, job.stop = job.stop, min(n, job.stop + n_parts * job.part_rows)
         run_tasks(
@@ -163,8 +175,9 @@ cdef int run(real* _type, rows, centers, Job* job, Py_ssize_t n_moved, int n_thr
         )
         PyErr_CheckSignals()
     if n_parts > 1:
-        for part in range(n_parts):
-            add_scaled(total, job.sums + part * job.part_size, 1, size)
+        n_tasks = (size - 1) // MERGED_VALUES + 1
+        n_threads = useful_threads(scan.n_threads, n_tasks, <double>n_parts * size)
+        run_tasks(merge_parts, job, n_tasks, n_threads)
     return 0
 
 
@@ -185,13 +198,13 @@ def add_rows(
     cdef Job job
     cdef Py_ssize_t n = open_source(rows).n_rows
     previous, changed = moves or (None, None)
-    job.n_clusters = len(sums)
+    job.n_clusters, job.width = len(sums), width(rows)
     bind(&job.labels, labels, n)
     bind(&job.previous, previous, n)
     bind(&job.changed, changed, (n + 63) // 64)
     bind(&job.weights, weights, n)
     bind(&job.origin, origin, open_source(rows).n_features)
-    bind(&job.sums, sums, job.n_clusters * line_width(open_source(rows)))
+    bind(&job.total, sums, job.n_clusters * job.width)
     if open_source(rows).is_double:
         run(<double*>NULL, rows, centers, &job, n_moved, n_threads)
     else:
