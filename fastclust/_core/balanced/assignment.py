@@ -27,7 +27,9 @@ def count_usable(rows: Rows, n_threads: int) -> int:
     return int(np.count_nonzero(find_labels(rows, origin, n_threads) >= 0))
 
 
-def growing_samples(whole: Sample, n_clusters: int, rng: np.random.Generator) -> list[Sample]:
+def growing_samples(
+    whole: Sample, n_clusters: int, rng: np.random.Generator, n_threads: int
+) -> list[Sample]:
     """Return ever larger random samples of the rows, and then all."""
     smallest, sizes = max(_MIN_ROWS, _MIN_CLUSTER_ROWS * n_clusters), []
     size = whole.rows.n_rows // GROWTH
@@ -36,7 +38,7 @@ def growing_samples(whole: Sample, n_clusters: int, rng: np.random.Generator) ->
             sizes.append(size)
         size //= GROWTH
     order = rng.choice(whole.rows.n_rows, sizes[0], replace=False) if sizes else np.empty(0, int)
-    return [*(_subset(whole, np.sort(order[:size])) for size in reversed(sizes)), whole]
+    return [*(_subset(whole, np.sort(order[:size]), n_threads) for size in reversed(sizes)), whole]
 
 
 def with_scaled_weights(rows: Rows, weights: np.ndarray | None) -> Sample:
@@ -74,7 +76,8 @@ def assign_within(
         known = labels if previous is None else previous
         part_limits = limits.for_sample(*(total_by_label(x, None, k) for x in (known, known[ids])))
         part_labels = None if previous is None else previous[ids]
-        assign_within(_subset(sample, ids), centers, prices, part_limits, n_threads, part_labels)
+        part = _subset(sample, ids, n_threads)
+        assign_within(part, centers, prices, part_limits, n_threads, part_labels)
         assign_by_price(spread_ties=True)
     low, high = np.full(k, limits.size_min, np.intp), np.full(k, limits.size_max, np.intp)
     if not _kernels.transport.repair(rows, weights, centers, prices, labels, margins, low, high):
@@ -100,5 +103,6 @@ def _largest_sample(rows: Rows) -> int:
     return int(rows.bound_bytes // 2 // max(1, rows.values_per_row * rows.dtype.itemsize))
 
 
-def _subset(sample: Sample, ids: np.ndarray) -> Sample:
-    return Sample(sample.rows.subset(ids), None if sample.weights is None else sample.weights[ids])
+def _subset(sample: Sample, ids: np.ndarray, n_threads: int) -> Sample:
+    rows, weights = sample
+    return Sample(rows.subset(ids, n_threads), None if weights is None else weights[ids])

@@ -63,7 +63,7 @@ def fit_balanced(
     limits = limits._replace(size_min=max(limits.size_min, 1))
 
     rng = as_generator(random_state if is_drawn else 0)
-    samples = growing_samples(with_scaled_weights(rows, weights), k, rng)
+    samples = growing_samples(with_scaled_weights(rows, weights), k, rng, n_threads)
     table, first = TrainingSet(rows, weights, mean, None), samples[0].rows
     if is_default := isinstance(init, str) and init == "auto":
         starts = default_starts(table, first, k, n_starts, limits, rng, n_threads)

@@ -28,10 +28,10 @@ cdef enum:
     MAX_TILE = 32
     # These trade memory, and time spent on moves that are never made, against looking again.
     FIRST_ROWS = 32
-    FIRST_MOVES = 4
+    FIRST_MOVES = 2
     REFILL_GROWTH = 8
-    MIN_EDGES = 16
-    ROWS_PER_EDGE = 8
+    MIN_EDGES = 12
+    ROWS_PER_EDGE = 256
     SPARE_EDGES = 1 << 18
     SPARE_BOUNDS = 1 << 22
 
