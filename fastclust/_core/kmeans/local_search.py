@@ -95,10 +95,12 @@ def search_locally(
         partition = Partition(sample, start, n_threads)
         _improve(partition, min_gain, _LAST_DISCOUNTS)
     centers = partition.centers
-    # Merged rows iterate cheaply. After a search on all rows there is little left to gain, and the
-    # more clusters, the more an iteration costs.
-    is_whole = partition.rows.n_rows == rows.n_rows
-    scale = 1 / 16 if is_merged else min(4, k / 1024) if is_whole else 1
+    if is_merged:  # such rows iterate cheaply
+        scale = 1 / 16
+    elif partition.rows.n_rows < rows.n_rows:
+        scale = 1
+    else:  # Little is left to gain, except with few features, where few clusters iterate cheaply.
+        scale = min(4, k / 1024) if rows.n_features <= _FEW_FEATURES else 4
     return unit_length(centers) if rows.is_cosine else centers, scale * partition.inertia
 
 
