@@ -90,6 +90,7 @@ cdef inline int open_codebook(
     book.offsets = <Py_ssize_t*>reserve(owner, d * sizeof(Py_ssize_t))
     book.row_buffer = <real*>reserve(owner, d * sizeof(real))
     book.unit_buffer = <double*>reserve(owner, d * sizeof(double))
+    book.n_observed = d
     book.tolerance = <real>((2 * d + 16) * roundoff(units))
     for i in range(count):
         write_unit(book, i, units + i * d)
@@ -112,10 +113,14 @@ cdef inline bint present(Codebook[real]* book, const real* x, bint has_missing) 
     cdef Py_ssize_t* offsets = book.offsets
     cdef double scale = 1
     if has_missing:
-        n = 0
-        for j in range(book.n_features):
-            buffer[n], offsets[n] = x[j], j * group_size(book)
-            n += x[j] == x[j]
+        for j in range(book.n_features):  # the compiler vectorises this loop, but not the next
+            buffer[j] = x[j]
+            n -= x[j] != x[j]
+        if min(n, book.n_observed) < book.n_features:  # this row or the last has gaps
+            n = 0
+            for j in range(book.n_features):
+                buffer[n], offsets[n] = x[j], j * group_size(book)
+                n += x[j] == x[j]
         x = buffer
     if book.is_cosine:  # the observed features get their share of length 1
         scale = inverse_length(x, n) * sqrt(<double>n / book.n_features)

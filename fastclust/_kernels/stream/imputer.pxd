@@ -222,7 +222,10 @@ cdef inline void restart_wild_columns(Imputer* imputer, const double* x) noexcep
     cdef Gaussian* model = &imputer.gaussian
     cdef Py_ssize_t i, j
     cdef double spread
-    for j in range(imputer.d):
+    cdef Py_ssize_t n_new = 0
+    for j in range(imputer.d):  # a quick count, which the compiler vectorises
+        n_new += model.observed[j] < MIN_WILD_ROWS
+    for j in range(imputer.d if n_new else 0):
         if model.observed[j] < MIN_WILD_ROWS and x[j] == x[j] and narrow_range(imputer, j, x[j]):
             if imputer.pending.count[0]:
                 absorb_pending(imputer)
