@@ -3,6 +3,8 @@
 For that share, a fit asks for 16 threads, but a stand-in for OpenMP's entry point runs each
 parallel loop on the caller's thread and adds up its CPU time. All else is serial: Python, NumPy,
 BLAS, the rest of each kernel, and loops that a kernel finds too short for a second thread.
+`segment` hands up to four tiles at once to other threads, serial steps and all, so a second share
+counts only what is left on the caller's thread.
 The stand-in needs Linux, kernels built by GCC, and `cc`.
 """
 
@@ -17,6 +19,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..peers.measure import best_time, format_time, in_child
@@ -27,16 +30,20 @@ from ..workloads.public import public
 THREADS = (1, 2, 4, 8, 16)
 STAND_IN = b"""
 #include <time.h>
-double parallel_seconds;
-static double now(void) {
+static _Atomic long all_threads;  /* nanoseconds in parallel loops */
+static _Thread_local long this_thread;
+double parallel_seconds(int own) { return 1e-9 * (own ? this_thread : all_threads); }
+static long now(void) {
     struct timespec t;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t);
-    return t.tv_sec + 1e-9 * t.tv_nsec;
+    return 1000000000 * t.tv_sec + t.tv_nsec;
 }
 void GOMP_parallel(void (*loop)(void*), void* data, unsigned n_threads, unsigned flags) {
-    double began = now();
+    long began = now();
     loop(data);
-    parallel_seconds += now() - began;
+    long spent = now() - began;
+    all_threads += spent;
+    this_thread += spent;
 }
 """
 
@@ -69,28 +76,35 @@ CASES = {
 }
 
 
-def serial_share(prepare: Callable, n_profiled: int) -> float:
+def serial_shares(prepare: Callable, n_profiled: int) -> list[float]:
     """Run in a process that has loaded no kernel yet, so that they all bind to the stand-in."""
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/stand_in.so"
         command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", path]
         subprocess.run(command, input=STAND_IN, check=True)
-        parallel = ctypes.c_double.in_dll(ctypes.CDLL(path, ctypes.RTLD_GLOBAL), "parallel_seconds")
+        parallel = ctypes.CDLL(path, ctypes.RTLD_GLOBAL).parallel_seconds
+    parallel.restype = ctypes.c_double
+
+    def own_serial() -> float:
+        return time.thread_time() - parallel(True)
+
+    def clocks() -> np.ndarray:
+        return np.array([time.process_time(), time.process_time() - parallel(False), own_serial()])
+
     call = partial(prepare(), n_threads=THREADS[-1])
-    call()
-    if not parallel.value:
-        raise Unavailable("the kernels do not use GCC's OpenMP")
     with threadpool_limits(1, "blas"):
-        parallel.value, began = 0, time.thread_time()
         call()
-        share = 1 - parallel.value / (time.thread_time() - began)
+        if not parallel(False):
+            raise Unavailable("the kernels do not use GCC's OpenMP")
+        began = clocks()
+        call()
+        total, *serial = clocks() - began
         if n_profiled:
-            profile = cProfile.Profile(lambda: 1e3 * (time.thread_time() - parallel.value))
-            parallel.value = 0
+            profile = cProfile.Profile(lambda: 1e3 * own_serial())
             profile.runcall(call)
-            print(f"Serial milliseconds, beside {parallel.value * 1e3:.0f} in parallel loops:")
+            print(f"The caller's serial milliseconds, in a call of {total * 1e3:.0f}:")
             pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(n_profiled)
-    return share
+    return [part / total for part in serial]
 
 
 def time_threads(prepare: Callable, counts: list[int]) -> list[float]:
@@ -107,19 +121,20 @@ def main() -> None:
     )
     options = parser.parse_args()
     counts = [count for count in THREADS if count <= len(os.sched_getaffinity(0))]
-    print("| Work | Serial share |", " | ".join(f"Threads: {count}" for count in counts), "|")
-    print("|---" * (2 + len(counts)) + "|", flush=True)
+    columns = ["Work", "Serial share", "On the caller", *(f"Threads: {n}" for n in counts)]
+    print("|", " | ".join(columns), "|")
+    print("|---" * (3 + len(counts)) + "|", flush=True)
     for name, prepare in CASES.items():
         if options.case not in name:
             continue
         try:
             times = in_child(partial(time_threads, prepare, counts))
-            share = in_child(partial(serial_share, prepare, options.profile))
+            shares = in_child(partial(serial_shares, prepare, options.profile))
         except Unavailable as reason:
             print(f"| {name} | Skipped: {reason} |", flush=True)
             continue
         cells = [format_time(times[0])] + [f"{times[0] / each:.2f}x" for each in times[1:]]
-        print(f"| {name} | {share:.1%} |", " | ".join(cells), "|", flush=True)
+        print(f"| {name} | {shares[0]:.1%} | {shares[1]:.1%} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

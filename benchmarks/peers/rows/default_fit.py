@@ -16,7 +16,7 @@ REQUIREMENTS = [
     "scikit-learn pandas faiss-cpu bkmeans ckmeans-1d-dp",
     "qkmeans",
     "cython setuptools wheel",
-    "--no-build-isolation hgmeans",  # its C++ is too old for today's Python, so Cython must renew it
+    "--no-build-isolation hgmeans",  # Cython must renew its C++, which is too old for Python
 ]
 N_SEEDS = 3
 
