@@ -27,6 +27,9 @@ _IN_VOLUMES = {"balance": 0.8, "jitter": 0.15}
 _COLOUR_SHIFT, _CONTRAST_SHIFT = 0.1, 0.2
 _CONTRAST_BETWEEN_IMAGES = 0.6
 _TINT_BETWEEN_IMAGES = 2.0  # times the difference that a class shows between the training images
+# Wide features can learn where a stroke lies. Marks on several images lie in more kinds of place,
+# so long ones bear this scale at half the usual length, and one more pass of smoothing.
+_WIDE_SCALE, _PASSES_BETWEEN_IMAGES = 16, 4
 _N_FOLDS, _FOLD_STEPS = 4, 150
 _MAX_EXTRA_COMPONENTS = 32
 _WIDEST_FOR_STROKES = 8  # with wider scales, Parzen windows learn where a stroke lies
@@ -94,8 +97,11 @@ def _fit_network(
     is_narrow, has_many = losses > validation.NARROW, strokes.max() >= _MANY_STROKES
     # Users draw within objects, so the strokes' length tells how large those are.
     length = validation.stroke_length(strokes, places[1])
+    is_several = _is_several(places[0])
     if settings.picks_scales:
         usual = length / _STROKE_OVER_SCALE / (2 if is_narrow.any() else 1)
+        if is_several and 2 * usual >= _WIDE_SCALE:
+            usual = max(usual, _WIDE_SCALE)
         usual = max(usual, 1) if len(extractor.aspect) < 3 else np.inf
         groups = validation.split_lone_groups(strokes, *places, classes)
         scales = validation.needed_scales(measured.table, training, groups, extractor, rng, usual)
@@ -112,6 +118,8 @@ def _fit_network(
     fitted = finish(drawn, training, measured, extractor, model, settings, losses)
     if _SHORT_STROKES[0] <= length < _SHORT_STROKES[1] and not has_many:
         fitted = fitted._replace(n_passes=_PASSES_FOR_SMALL_OBJECTS)
+    elif is_several and _WIDE_SCALE in extractor.scales and len(extractor.aspect) < 3:
+        fitted = fitted._replace(n_passes=_PASSES_BETWEEN_IMAGES)
     return fitted._replace(confusion=confusion)
 
 
@@ -129,7 +137,7 @@ def _prepare(
     is_texture = np.pad(columns < 0, (0, table.shape[1] - len(columns)))
     columns = np.pad(columns, (0, table.shape[1] - len(columns)), constant_values=-1)
     sizes, baselines = _COLOUR_SHIFT * np.sqrt(variances), np.full(len(columns), -1)
-    if is_several := owners[0] != owners[-1]:
+    if is_several := _is_several(owners):
         tints = _TINT_BETWEEN_IMAGES * _spread_between_images(table[:, :n], classes, owners)
         sizes[1:] = np.maximum(sizes, tints)[1:]  # brightness tells too much to give up
     if is_several or len(extractor.aspect) == 3:
@@ -147,6 +155,11 @@ def _prepare(
         least_spread=validation.spread_floor(table, classes),
     )
     return network.prepare(table, classes, baselines, shifts, recipe, rng)
+
+
+def _is_several(owners: np.ndarray) -> bool:
+    """Tell whether pixels, which are in the images' order, come from more than one image."""
+    return bool(owners[0] != owners[-1])
 
 
 def _spread_between_images(colours: np.ndarray, classes: np.ndarray, owners: np.ndarray) -> Any:

@@ -142,6 +142,20 @@ def test_features_of_ones_own_on_a_coarser_grid(rng):
         segment(other, extra_features=extra)
 
 
+@pytest.mark.parametrize(("length", "widest", "n_passes"), [(30, 16, 4), (18, 4, 3)])
+def test_long_strokes_on_several_images_get_wider_features(rng, length, widest, n_passes):
+    images, marks = rng.normal(size=(2, 160, 160)), np.zeros((2, 160, 160), "u1")
+    for start in 10, 60, 110:  # on noise no scale is better, so the strokes' length decides
+        marks[:, 10:150:24, start : start + length] = 1
+        marks[:, 22:150:24, start : start + length] = 2
+    alone = ImageSegmenter().fit(images[0], marks[0])
+    assert max(alone.scales_) <= min(widest, 8)
+    model = ImageSegmenter().fit(list(images), list(marks))
+    assert (max(model.scales_), model._n_passes) == (widest, n_passes)
+    labels = model.predict(images[1])
+    assert_array_equal(model.set_params(tile_size=90).predict(images[1]), labels)
+
+
 def test_slices_far_apart_do_not_blur_into_each_other(rng):
     truth = np.digitize(ndimage.gaussian_filter(rng.normal(size=(8, 64, 64)), (0, 7, 7)), [0]) + 1
     volume, marks = rng.normal(truth, 1), np.zeros_like(truth)
