@@ -37,6 +37,14 @@ def test_shading_can_be_turned_off_and_spares_a_ramp(rng):
     assert_array_equal(segment(ramp, 3)[:, [5, 75, 145]], [[1, 2, 3]] * 100)
 
 
+def test_porous_layers_are_not_taken_for_a_slope_of_light(rng):
+    truth = np.full((48, 64, 64), 2)
+    truth[24:] = 3
+    truth[ndimage.gaussian_filter(rng.normal(size=truth.shape), 2) > 0.03] = 1
+    volume = rng.normal(np.array([0, 40, 120, 160])[truth], 12)
+    assert np.mean(segment(volume, 3, channel_axis=None) == truth) > 0.98
+
+
 def test_grey_classes_have_their_own_spread(rng):
     truth = ndimage.gaussian_filter(rng.normal(size=(200, 200)), 6) > 0.03
     brightness = 60 + 400 * ndimage.gaussian_filter(rng.normal(size=truth.shape), 4)
