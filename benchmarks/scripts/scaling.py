@@ -3,7 +3,7 @@
 For that share, a fit asks for 16 threads, but a stand-in for OpenMP's entry point runs each
 parallel loop on the caller's thread and adds up its CPU time. All else is serial: Python, NumPy,
 BLAS, the rest of each kernel, and loops that a kernel finds too short for a second thread.
-`segment` hands up to four tiles at once to other threads, serial steps and all, so a second share
+`segment` hands several tiles at once to other threads, serial steps and all, so a second share
 counts only what is left on the caller's thread.
 The stand-in needs Linux, kernels built by GCC, and `cc`.
 """

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from fastclust import ImageSegmenter
 from fastclust._core.runtime.workers import run_each
+from fastclust.image.data.scene import Scene
 from fastclust.image.data.tiles import share_threads
 
 
@@ -52,6 +53,35 @@ def test_an_interrupted_caller_leaves_no_thread():
     assert set(threading.enumerate()) <= before
 
 
+def test_an_interrupt_drops_the_task_that_waits(monkeypatch):
+    begun, both_run, has_stopped = [], threading.Barrier(3), threading.Event()
+    join = threading.Thread.join
+    monkeypatch.setattr(threading.Thread, "join", lambda self: (has_stopped.set(), join(self)))
+
+    def task(number):
+        begun.append(number)
+        both_run.wait(60)
+        has_stopped.wait(60)
+
+    class Interrupted(threading.Semaphore):
+        def acquire(self):
+            if not super().acquire(blocking=False):
+                both_run.wait(60)
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr("fastclust._core.runtime.workers.Semaphore", Interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run_each(task, range(9), 2)
+    assert sorted(begun) == [0, 1]
+
+
+def test_windows_with_wide_halos_are_worked_on_one_at_a_time(rng):
+    model = ImageSegmenter(2, n_threads=16, channel_axis=None).fit(rng.normal(size=(8, 9, 10)))
+    extractor = model._labeller(Scene((8, 9, 10))).extractor._replace(n_threads=16)
+    assert extractor.workers(extractor.split((900, 900, 900), 100, 2), 2) == (1, 16)
+    assert extractor.workers(extractor.split((9000, 9000), 40, 2), 2) == (5, 3)
+
+
 @pytest.mark.skipif((3, 12) <= sys.version_info < (3, 12, 3), reason="they start no late thread")
 def test_a_thread_may_outlive_the_main_one():
     code = """
@@ -73,7 +103,7 @@ threading.Thread(target=late).start()
      (100, 16, (4, 4)), (100, 6, (3, 2))],
 )  # fmt: skip
 def test_tiles_share_the_threads_where_that_leaves_none_idle(n_tiles, n_threads, expected):
-    assert share_threads(n_tiles, n_threads) == expected
+    assert share_threads(n_tiles, n_threads, 4) == expected
 
 
 @pytest.mark.parametrize("method", ["auto", "kmeans"])

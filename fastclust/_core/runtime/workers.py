@@ -3,6 +3,7 @@
 `ThreadPoolExecutor` would refuse work from a thread that outlives the program's main one.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from queue import SimpleQueue
@@ -13,7 +14,8 @@ from typing import Any
 def run_each(task: Callable[[Any], None], arguments: Iterable[Any], n_workers: int) -> None:
     """Call `task` on each argument. The caller's thread draws them, only just before their turn.
 
-    After an error or Ctrl-C no more are drawn. The earliest task's error is the one raised.
+    An error or Ctrl-C drops the later tasks, and is raised once the running ones have ended. Of
+    several errors, the earliest task's is raised.
     """
     if n_workers == 1:
         for argument in arguments:
@@ -25,7 +27,8 @@ def run_each(task: Callable[[Any], None], arguments: Iterable[Any], n_workers: i
     def work() -> None:
         for number, argument in iter(jobs.get, None):
             try:
-                task(argument)
+                if number < min(errors.copy(), default=math.inf):
+                    task(argument)
             except BaseException as error:
                 errors[number] = error
             room.release()
@@ -39,6 +42,10 @@ def run_each(task: Callable[[Any], None], arguments: Iterable[Any], n_workers: i
             room.acquire()  # so one job waits while the workers are busy
             if errors:
                 break
+        for _ in threads:
+            room.acquire()  # until all have ended
+    except BaseException as error:
+        errors[-1] = error
     finally:
         for _ in threads:
             jobs.put(None)

@@ -9,7 +9,6 @@ import numpy as np
 Box = tuple[slice, ...]
 
 _SERIAL_SHARE = 0.12  # of a tile's time, spent in NumPy and Python between the kernels
-_MOST_AT_ONCE = 4  # each tile at work takes about 100 MB
 
 
 class Region(tuple[slice, ...]):
@@ -103,11 +102,11 @@ def side_for(n_pixels: float, shape: tuple[int, ...], halo: int) -> int:
     return max(int(side), 2 * halo, 1)
 
 
-def share_threads(n_tiles: int, n_threads: int) -> tuple[int, int]:
-    """Return how many tiles to work on at once, and the threads for each, by Amdahl's law."""
+def share_threads(n_tiles: int, n_threads: int, most: int) -> tuple[int, int]:
+    """Return how many tiles to work on at once, up to `most`, and the threads for each."""
 
-    def duration(count: int) -> float:
+    def duration(count: int) -> float:  # by Amdahl's law
         return -(-n_tiles // count) * (_SERIAL_SHARE + (1 - _SERIAL_SHARE) / (n_threads // count))
 
-    count = min(range(1, min(n_threads, _MOST_AT_ONCE) + 1), key=duration)
+    count = min(range(1, max(1, min(n_threads, most)) + 1), key=duration)
     return count, n_threads // count

@@ -32,7 +32,10 @@ from ..options import CURVATURE
 from .examples import Examples
 from .features import Pyramid, count_features, reach_of
 
-_TILE_VALUES = 12 << 20  # larger tiles spend less on halos, and take more memory
+# Small tiles stay in cache, and large ones spend less on halos. So a tile's side is so many halos,
+# within these limits on its values. The windows that are worked on at once share the last.
+_HALOS_PER_SIDE = 10
+_FEWEST_VALUES, _MOST_VALUES, _VALUES_AT_ONCE = 3 << 20, 12 << 20, 20 << 20
 _RINGS = {
     2: 3,
     3: 2,
@@ -85,10 +88,20 @@ class Extractor(NamedTuple):
 
     def split(self, shape: tuple[int, ...], halo: int, n_planes: int) -> list[Tile]:
         """Return tiles in which `n_planes` values a pixel fit beside the colours."""
-        n_components, n_channels = self.components.axes.shape
-        n_pixels = _TILE_VALUES / (n_planes + n_components + n_channels / 8 + 4)
-        side = self.tile_size or side_for(n_pixels, shape, halo)
+        size = self._values_per_pixel(n_planes)
+        low, high = (side_for(n / size, shape, halo) for n in (_FEWEST_VALUES, _MOST_VALUES))
+        side = self.tile_size or min(max(low, _HALOS_PER_SIDE * halo), high)
         return tile(shape, even_sides(shape, side), halo + self.stride, self.grid)
+
+    def workers(self, tiles: list[Tile], n_planes: int) -> tuple[int, int]:
+        """Return how many of these tiles to work on at once, and the threads for each."""
+        largest = max((math.prod(shape_of(each.window)) for each in tiles), default=1)
+        most = int(_VALUES_AT_ONCE / (largest * self._values_per_pixel(n_planes)))
+        return share_threads(len(tiles), self.n_threads, most)
+
+    def _values_per_pixel(self, n_planes: int) -> float:
+        n_components, n_channels = self.components.axes.shape
+        return n_planes + n_components + n_channels / 8 + 4
 
     def colours(self, window: Pixels) -> np.ndarray:
         return self.components.project(window.values, self.n_threads)
@@ -149,8 +162,8 @@ class Extractor(NamedTuple):
         for i in np.unique(owners):
             own, image, scene = np.flatnonzero(owners == i), drawn.images[i], drawn.scenes[i]
             extent = tuple((np.ptp(indices[:, own], axis=1) + 1).tolist())
-            n_tiles = len(self.split(extent, halo, n_components))
-            n_workers, n_threads = share_threads(n_tiles, self.n_threads)
+            tiles = self.split(extent, halo, n_components)
+            n_workers, n_threads = self.workers(tiles, n_components)
             worker = self._replace(n_threads=n_threads)
             windows = worker._windows(image, scene, indices[:, own], halo)
             run_each(partial(measure_window, worker, own), windows, n_workers)

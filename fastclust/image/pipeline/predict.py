@@ -17,7 +17,7 @@ from ..data import planes
 from ..data.pixels import Pixels
 from ..data.scene import Scene, Window
 from ..data.strokes import RUN
-from ..data.tiles import Box, Tile, corner, placed, shape_of, share_threads, widen, within
+from ..data.tiles import Box, Tile, corner, placed, shape_of, widen, within
 from . import votes
 from .extractor import Extractor
 from .familiarity import Familiarity
@@ -81,22 +81,29 @@ class Labeller(NamedTuple):
 
     def fill(self, out: Layers, pixels: Pixels, block: Tile) -> set[float]:
         """Label a block's core from its window's `pixels`, into zeros. Return any fill values."""
-        cores, fills = list(self._cores(pixels, block.inner)), set[float]()
-        n_workers, n_threads = share_threads(len(cores), self.extractor.n_threads)
-        worker = self if n_workers == 1 else self._with_threads(n_threads)
+        grid = self.extractor.grid
+        tiles = [
+            Tile(core, widen(self._classified(core, pixels), self._reach, grid, pixels.shape))
+            for core in self._cores(pixels, block.inner)
+        ]
+        n_workers, n_threads = self.extractor.workers(tiles, len(self.classes))
+        worker, fills = self if n_workers == 1 else self._with_threads(n_threads), set[float]()
 
         def parts() -> Iterator[tuple[Layers, Window, Box, Box]]:
             """Only the caller's thread reads labels, which may lie in an open file."""
-            for i in steps(len(cores), "tiles", self.verbose):
-                classified = widen(cores[i], self._margin, self.extractor.stride, pixels.shape)
-                box = widen(classified, self._reach, self.extractor.grid, pixels.shape)
+            for i in steps(len(tiles), "tiles", self.verbose):
+                core, box = tiles[i]
                 window = self.scene.window(pixels.crop(box), placed(box, block.window), n_threads)
                 fills.update(window.fills)
-                part = out.crop(within(cores[i], block.inner))
-                yield part, window, within(classified, box), within(cores[i], classified)
+                part = out.crop(within(core, block.inner))
+                classified = self._classified(core, pixels)
+                yield part, window, within(classified, box), within(core, classified)
 
         run_each(lambda part: worker._fill_tile(*part), parts(), n_workers)
         return fills
+
+    def _classified(self, core: Box, pixels: Pixels) -> Box:
+        return widen(core, self._margin, self.extractor.stride, pixels.shape)
 
     def _with_threads(self, n_threads: int) -> "Labeller":
         return self._replace(
