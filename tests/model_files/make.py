@@ -75,7 +75,8 @@ def answers(model):
             model.partial_fit(NEW_ROWS, CLASSES[:12])
         for method in ("predict", "predict_proba", "transform"):
             if hasattr(model, method):
-                found[f"{method} {stage}"] = getattr(model, method)(new_rows)
+                # A fuzzed scaler may have copy=False, and write into its input.
+                found[f"{method} {stage}"] = getattr(model, method)(new_rows.copy())
     return found
 
 
