@@ -75,11 +75,12 @@ def test_an_interrupt_drops_the_task_that_waits(monkeypatch):
     assert sorted(begun) == [0, 1]
 
 
-def test_windows_with_wide_halos_are_worked_on_one_at_a_time(rng):
+def test_memory_limits_the_tiles_at_work(rng):
     model = ImageSegmenter(2, n_threads=16, channel_axis=None).fit(rng.normal(size=(8, 9, 10)))
     extractor = model._labeller(Scene((8, 9, 10))).extractor._replace(n_threads=16)
-    assert extractor.workers(extractor.split((900, 900, 900), 100, 2), 2) == (1, 16)
-    assert extractor.workers(extractor.split((9000, 9000), 40, 2), 2) == (5, 3)
+    assert extractor.workers(extractor.split((900, 900, 900), 100, 2), 2, False) == (1, 16)
+    assert extractor.workers(extractor.split((9000, 9000), 40, 2), 2, False) == (5, 3)
+    assert extractor.workers(extractor.split((9000, 9000), 40, 2), 2, True) == (1, 16)
 
 
 @pytest.mark.skipif((3, 12) <= sys.version_info < (3, 12, 3), reason="they start no late thread")

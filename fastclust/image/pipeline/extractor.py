@@ -93,11 +93,14 @@ class Extractor(NamedTuple):
         side = self.tile_size or min(max(low, _HALOS_PER_SIDE * halo), high)
         return tile(shape, even_sides(shape, side), halo + self.stride, self.grid)
 
-    def workers(self, tiles: list[Tile], n_planes: int) -> tuple[int, int]:
-        """Return how many of these tiles to work on at once, and the threads for each."""
+    def workers(self, tiles: list[Tile], n_planes: int, is_in_blocks: bool) -> tuple[int, int]:
+        """Return how many of these tiles to work on at once, and the threads for each.
+
+        An image in blocks has a limit on memory, which the heaps of more threads would break.
+        """
         largest = max((math.prod(shape_of(each.window)) for each in tiles), default=1)
         most = int(_VALUES_AT_ONCE / (largest * self._values_per_pixel(n_planes)))
-        return share_threads(len(tiles), self.n_threads, most)
+        return share_threads(len(tiles), self.n_threads, 1 if is_in_blocks else most)
 
     def _values_per_pixel(self, n_planes: int) -> float:
         n_components, n_channels = self.components.axes.shape
@@ -163,7 +166,7 @@ class Extractor(NamedTuple):
             own, image, scene = np.flatnonzero(owners == i), drawn.images[i], drawn.scenes[i]
             extent = tuple((np.ptp(indices[:, own], axis=1) + 1).tolist())
             tiles = self.split(extent, halo, n_components)
-            n_workers, n_threads = self.workers(tiles, n_components)
+            n_workers, n_threads = self.workers(tiles, n_components, len(image.blocks()) > 1)
             worker = self._replace(n_threads=n_threads)
             windows = worker._windows(image, scene, indices[:, own], halo)
             run_each(partial(measure_window, worker, own), windows, n_workers)

@@ -86,7 +86,8 @@ class Labeller(NamedTuple):
             Tile(core, widen(self._classified(core, pixels), self._reach, grid, pixels.shape))
             for core in self._cores(pixels, block.inner)
         ]
-        n_workers, n_threads = self.extractor.workers(tiles, len(self.classes))
+        is_in_blocks = shape_of(block.core) != self.scene.shape
+        n_workers, n_threads = self.extractor.workers(tiles, len(self.classes), is_in_blocks)
         worker, fills = self if n_workers == 1 else self._with_threads(n_threads), set[float]()
 
         def parts() -> Iterator[tuple[Layers, Window, Box, Box]]:
