@@ -20,6 +20,7 @@ _NARROW_BYTES, _WIDE_BYTES = 128, 1024  # of a row: finer bounds never pay; they
 _CENTER_BYTES = 20_000  # of all centres: with less, a row is measured as fast as Elkan's skip it
 _BYTES_PER_SHARE = 10_000  # Elkan's pay once a row's bytes / this is the share that changes
 _ROW_GROUP_CENTERS = 512
+_ROW_GROUP_BYTES = 512  # narrower rows are screened so fast that they need twice the centres
 _LEAST_WORK = 100_000  # rows x centres x features: a smaller step is quicker than tending bounds
 _LEAST_FINER_WORK = 2_000_000  # the same, for setting up the finer ones
 _TYPICAL_ROWS, _LEAST_STRIDE = 512, 8  # of the sample that sets the unit of Elkan's bounds
@@ -130,7 +131,8 @@ class Pruner:
         if size == 1 and n_bytes >= _WIDE_BYTES and k * n_bytes >= _CENTER_BYTES:
             return ElkanBounds, 2
         if k >= _ROW_GROUP_CENTERS and rows_per_group(self.rows, k):
-            return RowGroupBounds, 2
+            pays = n_bytes >= _ROW_GROUP_BYTES or k >= 2 * _ROW_GROUP_CENTERS
+            return (RowGroupBounds, 2) if pays else (ElkanBounds, 0)
         pays = k >= 32 * size and k * n_bytes >= _CENTER_BYTES
         return ElkanBounds, n_bytes / _BYTES_PER_SHARE / size**2 if pays else 0
 

@@ -80,6 +80,7 @@ def row_group_steps(monkeypatch):
     """Use row groups from few centres on, at any cost, and list the steps that rely on them."""
     steps, advance = [], bounds.RowGroupBounds.advance
     monkeypatch.setattr(pruning, "_ROW_GROUP_CENTERS", 100)
+    monkeypatch.setattr(pruning, "_ROW_GROUP_BYTES", 0)
     monkeypatch.setattr(pruning.Pruner, "_cost", lambda *_: 0)
     monkeypatch.setattr(
         bounds.RowGroupBounds, "advance", lambda *args: steps.append(advance(*args))
