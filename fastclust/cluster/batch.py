@@ -107,7 +107,7 @@ def batch_kmeans(
             fit_table(table)  # which finds what is wrong with the values, and raises that
 
     if n_features > 1:
-        run_each(fit_table, range(n_tables), min(n_threads, n_tables) if is_shared else 1)
+        run_each(fit_table, range(n_tables), n_threads if is_shared else 1)
     else:
         step = max(1, _TASK_VALUES // n_rows)
         groups = [slice(t, t + step) for t in range(0, n_tables, step)]

@@ -447,8 +447,8 @@ class ImageSegmenter(Estimator):
         return Labeller(
             scene,
             extractor,
-            models=[with_threads(model, self.n_threads) for model in models],
-            multilevel=self._multilevel and with_threads(self._multilevel, self.n_threads),
+            models=models,
+            multilevel=self._multilevel,
             familiarity=self._familiarity,
             classes=self.classes_,
             narrow_classes=self.narrow_classes_,
@@ -456,7 +456,7 @@ class ImageSegmenter(Estimator):
             rule=self.relaxation_,
             n_passes=self._n_passes,
             verbose=self.verbose,
-        )
+        ).with_threads(extractor.n_threads)
 
     def _get_state(self, checkpoint: bool) -> dict[str, Any]:
         return state.unpack(self.__dict__, super()._get_state(checkpoint))

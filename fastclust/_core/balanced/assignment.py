@@ -38,7 +38,7 @@ def growing_samples(
             sizes.append(size)
         size //= GROWTH
     order = rng.choice(whole.rows.n_rows, sizes[0], replace=False) if sizes else np.empty(0, int)
-    return [*(_subset(whole, np.sort(order[:size]), n_threads) for size in reversed(sizes)), whole]
+    return [*(whole.subset(np.sort(order[:size]), n_threads) for size in reversed(sizes)), whole]
 
 
 def with_scaled_weights(rows: Rows, weights: np.ndarray | None) -> Sample:
@@ -76,7 +76,7 @@ def assign_within(
         known = labels if previous is None else previous
         part_limits = limits.for_sample(*(total_by_label(x, None, k) for x in (known, known[ids])))
         part_labels = None if previous is None else previous[ids]
-        part = _subset(sample, ids, n_threads)
+        part = sample.subset(ids, n_threads)
         assign_within(part, centers, prices, part_limits, n_threads, part_labels)
         assign_by_price(spread_ties=True)
     low, high = np.full(k, limits.size_min, np.intp), np.full(k, limits.size_max, np.intp)
@@ -101,8 +101,3 @@ def _positive_weights(sample: Sample) -> np.ndarray | None:
 
 def _largest_sample(rows: Rows) -> int:
     return int(rows.bound_bytes // 2 // max(1, rows.values_per_row * rows.dtype.itemsize))
-
-
-def _subset(sample: Sample, ids: np.ndarray, n_threads: int) -> Sample:
-    rows, weights = sample
-    return Sample(rows.subset(ids, n_threads), None if weights is None else weights[ids])

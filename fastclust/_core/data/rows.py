@@ -40,6 +40,10 @@ class Sample(NamedTuple):
     rows: Rows
     weights: np.ndarray | None
 
+    def subset(self, ids: np.ndarray, n_threads: int) -> Sample:
+        rows, weights = self
+        return Sample(rows.subset(ids, n_threads), None if weights is None else weights[ids])
+
 
 class Rows:
     """A table in any storage, which kernels read block by block in the type `dtype`.

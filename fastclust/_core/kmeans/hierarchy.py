@@ -58,8 +58,7 @@ def two_level_centers(
         if len(ids) > most:
             ids = np.sort(rng.choice(ids, most, replace=False))
         if share:
-            group = Sample(rows.subset(ids, n_threads), None if weights is None else weights[ids])
-            centers.append(cluster(group, share))
+            centers.append(cluster(Sample(rows, weights).subset(ids, n_threads), share))
     return np.resize(np.concatenate(centers), (count, rows.n_features))
 
 

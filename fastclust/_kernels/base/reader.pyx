@@ -21,7 +21,7 @@ cnp.import_array()
 
 cdef enum:
     STRIP_ROWS = 256
-    TASK_VALUES = 1 << 14
+    TASK_VALUES = 1 << 14  # that one task of `take` copies
 
 cdef struct Half:
     uint16_t bits

@@ -39,7 +39,7 @@ cdef struct Job:
     double* origin  # subtracted from each row, unless NULL
     bint fits_centers
     Py_ssize_t width  # of a cluster's line
-    Py_ssize_t n_parts  # that have had rows
+    Py_ssize_t n_used_parts  # the others get no rows, and are never cleared
     Py_ssize_t part_size
     Py_ssize_t n_clusters
     Py_ssize_t n_owners
@@ -111,7 +111,7 @@ cdef void visit(Block[real]* block, const Job* job, Py_ssize_t task) noexcept no
     share.sums = job.sums + part * job.part_size
     share.first = job.n_clusters * owner // job.n_owners
     share.count = job.n_clusters * (owner + 1) // job.n_owners - share.first
-    if job.start == 0 and job.sums != job.total:
+    if job.start == 0 and job.sums != job.total:  # each task clears its own sums first
         memset(share.sums + share.first * job.width, 0, share.count * job.width * sizeof(double))
     for word in range(start // 64, (stop + 63) // 64):
         bits = job.changed[word] if job.changed else ~<uint64_t>0 >> max(0, 64 * word + 64 - stop)
@@ -142,7 +142,7 @@ cdef void merge_parts(void* shared, Py_ssize_t task, int _thread) noexcept nogil
     cdef Job* job = <Job*>shared
     cdef Py_ssize_t part, first = task * MERGED_VALUES
     cdef Py_ssize_t count = min(<Py_ssize_t>MERGED_VALUES, job.n_clusters * job.width - first)
-    for part in range(job.n_parts):
+    for part in range(job.n_used_parts):
         add_scaled(job.total + first, job.sums + part * job.part_size + first, 1, count)
 
 
@@ -166,7 +166,7 @@ cdef int run(real* _type, rows, centers, Job* job, Py_ssize_t n_moved, int n_thr
     if n_parts > 1:
         job.sums = <double*>reserve(owner, n_parts * job.part_size * sizeof(double))
     job.part_rows = round_up(min(n, WAVE_VALUES // min(d, 4096)) // n_parts + 1, 64)
-    job.n_parts, job.stop = min(n_parts, (n + job.part_rows - 1) // job.part_rows), 0
+    job.n_used_parts, job.stop = min(n_parts, (n + job.part_rows - 1) // job.part_rows), 0
     while job.stop < n:
         job.start, job.stop = job.stop, min(n, job.stop + n_parts * job.part_rows)
         run_tasks(

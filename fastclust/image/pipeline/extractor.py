@@ -32,10 +32,9 @@ from ..options import CURVATURE
 from .examples import Examples
 from .features import Pyramid, count_features, reach_of
 
-# Small tiles stay in cache, and large ones spend less on halos. So a tile's side is so many halos,
-# within these limits on its values. The windows that are worked on at once share the last.
-_HALOS_PER_SIDE = 10
-_FEWEST_VALUES, _MOST_VALUES, _VALUES_AT_ONCE = 3 << 20, 12 << 20, 20 << 20
+_HALOS_PER_SIDE = 10  # small tiles are faster for each pixel, but spend more on their halos
+_FEWEST_VALUES, _MOST_VALUES = 3 << 20, 12 << 20  # in one tile
+_VALUES_AT_ONCE = 20 << 20  # in all the tiles at work, with their halos
 _RINGS = {
     2: 3,
     3: 2,
@@ -96,7 +95,8 @@ class Extractor(NamedTuple):
     def workers(self, tiles: list[Tile], n_planes: int, is_in_blocks: bool) -> tuple[int, int]:
         """Return how many of these tiles to work on at once, and the threads for each.
 
-        An image in blocks has a limit on memory, which the heaps of more threads would break.
+        An image that is read in blocks must stay within 1 GB. It gets one worker, since the
+        allocator holds on to freed memory for each.
         """
         largest = max((math.prod(shape_of(each.window)) for each in tiles), default=1)
         most = int(_VALUES_AT_ONCE / (largest * self._values_per_pixel(n_planes)))

@@ -83,12 +83,12 @@ class Labeller(NamedTuple):
         """Label a block's core from its window's `pixels`, into zeros. Return any fill values."""
         grid = self.extractor.grid
         tiles = [
-            Tile(core, widen(self._classified(core, pixels), self._reach, grid, pixels.shape))
+            Tile(core, widen(self._classified_box(core, pixels), self._reach, grid, pixels.shape))
             for core in self._cores(pixels, block.inner)
         ]
         is_in_blocks = shape_of(block.core) != self.scene.shape
         n_workers, n_threads = self.extractor.workers(tiles, len(self.classes), is_in_blocks)
-        worker, fills = self if n_workers == 1 else self._with_threads(n_threads), set[float]()
+        worker, fills = self if n_workers == 1 else self.with_threads(n_threads), set[float]()
 
         def parts() -> Iterator[tuple[Layers, Window, Box, Box]]:
             """Only the caller's thread reads labels, which may lie in an open file."""
@@ -97,21 +97,21 @@ class Labeller(NamedTuple):
                 window = self.scene.window(pixels.crop(box), placed(box, block.window), n_threads)
                 fills.update(window.fills)
                 part = out.crop(within(core, block.inner))
-                classified = self._classified(core, pixels)
+                classified = self._classified_box(core, pixels)
                 yield part, window, within(classified, box), within(core, classified)
 
         run_each(lambda part: worker._fill_tile(*part), parts(), n_workers)
         return fills
 
-    def _classified(self, core: Box, pixels: Pixels) -> Box:
-        return widen(core, self._margin, self.extractor.stride, pixels.shape)
-
-    def _with_threads(self, n_threads: int) -> "Labeller":
+    def with_threads(self, n_threads: int) -> "Labeller":
         return self._replace(
             extractor=self.extractor._replace(n_threads=n_threads),
             models=[with_threads(model, n_threads) for model in self.models],
             multilevel=self.multilevel and with_threads(self.multilevel, n_threads),
         )
+
+    def _classified_box(self, core: Box, pixels: Pixels) -> Box:
+        return widen(core, self._margin, self.extractor.stride, pixels.shape)
 
     def _is_by_pixel(self, out: Layers, window: Window) -> bool:
         """Tell whether only labels are wanted, and each depends on its pixel's channels alone."""
@@ -139,7 +139,7 @@ class Labeller(NamedTuple):
                     yield core
 
     def _fill_tile(self, out: Layers, window: Window, box: Box, core: Box) -> None:
-        """Classify and relax a box of the window, and keep the result in that box's `core`."""
+        """Label `core`, a part of the window's `box`, all of which is classified and relaxed."""
         if not (own := window.pixels.crop(placed(core, box))).n_valid:
             return
         if self._is_by_pixel(out, window):

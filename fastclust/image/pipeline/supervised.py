@@ -27,8 +27,8 @@ _IN_VOLUMES = {"balance": 0.8, "jitter": 0.15}
 _COLOUR_SHIFT, _CONTRAST_SHIFT = 0.1, 0.2
 _CONTRAST_BETWEEN_IMAGES = 0.6
 _TINT_BETWEEN_IMAGES = 2.0  # times the difference that a class shows between the training images
-# Wide features can learn where a stroke lies. Marks on several images lie in more kinds of place,
-# so long ones bear this scale at half the usual length, and one more pass of smoothing.
+# Wide features overfit to the surroundings of a few strokes. Several images show more varied ones,
+# so there strokes of half the usual length get this scale, and one more pass of smoothing.
 _WIDE_SCALE, _PASSES_BETWEEN_IMAGES = 16, 4
 _N_FOLDS, _FOLD_STEPS = 4, 150
 _MAX_EXTRA_COMPONENTS = 32
