@@ -125,3 +125,11 @@ def test_input_is_not_copied_whole(rng, form):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 3
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("f8", "F"), ("u1", "F")])
+def test_threads_take_many_rows_as_numpy_does(isa, rng, dtype, order, n_threads):
+    X = rng.integers(200, size=(3000, 21)).astype(dtype, order=order)
+    ids = rng.integers(len(X), size=5001)
+    assert_array_equal(as_rows(X).take(ids, n_threads), X[ids])
